@@ -1,0 +1,1 @@
+"""From sources to encoded rows: reading, checks, feature views, splits and encoding."""

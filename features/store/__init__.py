@@ -1,0 +1,1 @@
+"""Feature views in Feast, with adloom's own offline store, online store and engine plugged in."""

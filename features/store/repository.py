@@ -1,0 +1,97 @@
+"""The project's Feast repository: applying views, materializing them, and joining them to events."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+import yaml
+from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueType
+from feast.types import Float64, Json, String
+
+from ...infra.registry import Registry
+from ...infra.storage import staged
+from ...infra.workspace import Workspace
+from ..settings import RESERVED_PREFIX, View
+from ..sources.columns import TIME
+from .feast_offline import PolarsJob
+from .feast_online import BEGINNING, FROZEN_TAG
+from .online import OnlineRows, online_address, view_id
+from .snapshots import snapshot_path
+
+NamedView = tuple[str, View]
+
+
+class Repository:
+    """Lives in `.adloom/feast`, which a stock `FeatureStore` can open too."""
+
+    def __init__(self, workspace: Workspace, registry: Registry) -> None:
+        self._workspace = workspace
+        folder = workspace.folder("feast")
+        config = {
+            "project": registry.identity,
+            "provider": "local",
+            "registry": {"registry_type": "sql", "path": f"sqlite:///{folder / 'registry.db'}"},
+            "offline_store": {"type": f"{__package__}.feast_offline.PolarsOfflineStore"},
+            "online_store": {
+                "type": f"{__package__}.feast_online.PackedOnlineStore",
+                # Feast expands the variable, which keeps the password out of the file.
+                "address": "${ADLOOM_REDIS_URL}" if workspace.redis_url else online_address(workspace),
+            },
+            "batch_engine": {"type": f"{__package__}.feast_online.PackingEngine"},
+            "entity_key_serialization_version": 3,
+        }
+        with workspace.lock("feast"):
+            with staged(folder / "feature_store.yaml") as draft:
+                draft.write_text(yaml.safe_dump(config))
+            self.store = FeatureStore(str(folder))
+            self._applied = {view.name for view in self.store.list_feature_views()}
+
+    def materialize(self, views: list[NamedView], frozen_at: datetime | None, now: datetime) -> dict[str, int]:
+        """Make the online store hold each entity's row as of the present, and no other. Gives the rows by view id."""
+        names = [view_id(*view) for view in views]
+        if not names:  # which Feast would take to mean all
+            return {}
+        self._apply(views, {FROZEN_TAG: "true"} if frozen_at else {})
+        with self._workspace.lock("feast"):
+            self.store.materialize(BEGINNING, frozen_at or now, names)
+        online = OnlineRows(online_address(self._workspace), self.store.project)
+        return {name: online.count(name) for name in names}
+
+    def join(self, events: pl.DataFrame, views: dict[str, View]) -> pl.DataFrame:
+        """Add each view's features as of each event. A view's key may come from an earlier view."""
+        self._apply([view for view in views.items() if view_id(*view) not in self._applied], {})
+        for name, view in views.items():
+            references = [f"{view_id(name, view)}:{feature}" for feature in view.names]
+            # Feast hands any frame to the offline store, and a Polars one needs no conversion.
+            lookups: Any = events.select(*view.entity, TIME)
+            job = self.store.get_historical_features(lookups, references)
+            assert isinstance(job, PolarsJob)
+            events = events.with_columns(job.frame.select(view.names).collect())
+        return events
+
+    def _apply(self, views: list[NamedView], tags: dict[str, str]) -> None:
+        objects: dict[str, Any] = {}
+        for name, view in views:
+            identity = view_id(name, view)
+            entities = [
+                Entity(name=f"{identity}_key{index}", join_keys=[key], value_type=ValueType.STRING)
+                for index, key in enumerate(view.entity)
+            ]
+            types = dict.fromkeys(view.numeric, Float64) | dict.fromkeys(view.lists, Json)
+            path = snapshot_path(self._workspace, name, view).relative_to(self.store.repo_path)
+            objects |= {entity.name: entity for entity in entities}
+            objects[identity] = FeatureView(
+                name=identity,
+                entities=entities,
+                schema=[
+                    Field(name=column, dtype=types.get(column, String), tags={RESERVED_PREFIX + "position": str(i)})
+                    for i, column in enumerate(view.entity + view.names)
+                ],
+                source=FileSource(name=identity, path=str(path), timestamp_field=TIME),
+                ttl=view.ttl or timedelta(0),
+                tags=tags,
+            )
+        if objects:
+            with self._workspace.lock("feast"):
+                self.store.apply(list(objects.values()))
+            self._applied |= set(objects)

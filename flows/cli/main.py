@@ -1,0 +1,55 @@
+"""The entry point: the table of commands, and what each kind of failure looks like."""
+
+import os
+import signal
+import sys
+import traceback
+
+import click
+
+from ...infra.errors import AdloomError
+from . import data, models, operations
+from .terminal import PROJECT_HELP, remember_project, terminal
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="adloom")
+@click.option("--project", metavar="PATH", expose_value=False, callback=remember_project, help=PROJECT_HELP)
+def adloom() -> None:
+    """Keeps an ad team's click and segment models fresh and safe.
+
+    Start with `adloom demo`, or with `adloom init FILE --label COLUMN` and `adloom run`.
+    """
+
+
+for module in (data, models, operations):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            adloom.add_command(command)
+
+
+def main() -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    status = run(sys.argv[1:])
+    terminal.flush()
+    os._exit(status)  # everything is closed and stored, and the engines' exit hooks take seconds
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return adloom.main(arguments, "adloom", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show(terminal.err)
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        terminal.fail("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        return 141
+    except (AdloomError, OSError) as error:
+        terminal.fail(str(error))
+        return error.exit_status if isinstance(error, AdloomError) else 1
+    except Exception:
+        terminal.fail(f"{traceback.format_exc()}This is a fault in adloom.")
+        return 1

@@ -1,0 +1,75 @@
+"""Commands about models: train, run, predict, evaluate."""
+
+from pathlib import Path
+
+import click
+
+from .terminal import command, optional_model, set_option, terminal, version_option
+
+
+@command
+@optional_model
+@set_option
+def train(model: str | None, overrides: tuple[str, ...]) -> int:
+    """Fit and register a version in this process, with no rollout."""
+    project = terminal.open_project(model, overrides)
+    from ..pipelines import quick_train
+    from ..steps.run import conduct
+    from .runs import for_each_model
+
+    return for_each_model(project, model, lambda name: conduct(project, name, quick_train))
+
+
+@command
+@optional_model
+@set_option
+def run(model: str | None, overrides: tuple[str, ...]) -> int:
+    """Validate, materialize, train, gate and roll out."""
+    project = terminal.open_project(model, overrides)
+    from ..engines.owner import engines_for
+    from ..launch import run_flow
+    from .runs import for_each_model
+
+    with engines_for(project.workspace, prefect=True) as engines:
+        return for_each_model(project, model, lambda name: run_flow(project, name, engines, overrides))
+
+
+@command
+@click.argument("model")
+@click.argument("file")
+@version_option
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A .csv or .parquet file.")
+@click.option("--top-k", type=click.IntRange(1), metavar="K", help="Only each row's K best segments.")
+@click.option("--keep", multiple=True, metavar="COL", help="A column to copy to the output, such as an id.")
+def predict(
+    model: str, file: str, version: str | None, output: Path | None, top_k: int | None, keep: tuple[str, ...]
+) -> None:
+    """Score a file: one output row per input row, in order."""
+    project = terminal.open_project(model)
+    from ...serving.batch import print_csv, score_tables, write_tables
+    from ...serving.model import load_model
+
+    loaded = load_model(model, version, project.workspace.file)
+    tables, about = (score_tables(loaded, file, top_k, keep), {"model": model, "version": loaded.version.number})
+    if output:
+        rows = write_tables(tables, output)
+        terminal.result(f"Wrote {rows:,} rows to {output}.", about | {"rows": rows, "output": str(output)})
+    elif terminal.json:
+        terminal.result("", about | {"rows": [row for table in tables for row in table.to_dicts()]})
+    else:
+        print_csv(tables, terminal.out.buffer)
+
+
+@command
+@click.argument("model")
+@click.argument("file")
+@version_option
+def evaluate(model: str, file: str, version: str | None) -> None:
+    """Measure a version on a labelled file."""
+    project = terminal.open_project(model)
+    from ...serving.batch import evaluate_files
+    from ...serving.model import load_model
+    from ..reports import figure
+
+    metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
+    terminal.result("\n".join(f"{name:<20}{figure(value)}" for name, value in metrics.items()), metrics)

@@ -1,0 +1,130 @@
+"""Commands about what is serving: demo, up, status, promote, approve, rollback, pause, resume."""
+
+from pathlib import Path
+
+import click
+
+from .terminal import command, optional_model, terminal
+
+host_option = click.option("--host", default="127.0.0.1", show_default=True)
+reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
+
+
+@command
+@click.argument("folder", metavar="[DIR]", default="demo", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--exit", "stop", is_flag=True, help="Stop at the end, instead of staying up.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Default: 8000 if it is free.")
+@click.option("--impressions", type=click.IntRange(20_000), default=100_000, show_default=True)
+def demo(folder: Path, stop: bool, port: int | None, impressions: int) -> None:
+    """Run two models through the whole loop, on simulated data."""
+    from ..demo.tour import tour, write_project
+
+    write_project(folder, impressions)
+    terminal.project_path = str(folder)
+    content = tour(terminal.open_project(), port, stay=not stop, show=terminal.result)
+    if terminal.json:
+        terminal.result("", content)
+
+
+@command
+@host_option
+@click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+def up(host: str, port: int) -> None:
+    """Serve the endpoints, in the foreground."""
+    project = terminal.open_project()
+    from ..service import serving, stay_up
+
+    with serving(project, host, port) as engines:
+        url = engines.addresses.url
+        terminal.result(f"Serving on {url}. Ctrl-C stops.", {"url": url})
+        stay_up(engines)
+
+
+@command
+@optional_model
+def status(model: str | None) -> None:
+    """Show each model's champion, rollout and recent runs."""
+    project = terminal.open_project(model)
+    from ...infra.registry import Registry
+    from ..engines.owner import running_addresses
+    from ..status import describe_status, model_status
+
+    registry, addresses = Registry(project.workspace), running_addresses(project.workspace)
+    models = {name: model_status(project, registry, name) for name in project.model_names(model)}
+    lines = [describe_status(*item) for item in models.items()]
+    lines.append(f"Serving on {addresses.url}." if addresses else "Not serving. Start with `adloom up`.")
+    terminal.result("\n".join(lines), {"models": models, "url": addresses and addresses.url})
+
+
+@command
+@click.argument("model")
+@click.argument("version")
+@click.option("--force", is_flag=True, help="Whatever the gate says. Needs --reason.")
+@reason_option
+def promote(model: str, version: str, force: bool, reason: str) -> int:
+    """Gate a stored version, and roll it out."""
+    if force and not reason.strip():
+        raise click.UsageError("--force needs a --reason, for the audit trail.")
+    project = terminal.open_project(model)
+    from ..engines.owner import engines_for
+    from .runs import for_each_model
+
+    with engines_for(project.workspace) as engines:
+        from ..pipelines import promote_stored
+        from ..steps.run import conduct
+
+        return for_each_model(
+            project,
+            model,
+            lambda name: conduct(project, name, lambda run: promote_stored(run, engines, version, force, reason)),
+        )
+
+
+@command
+@click.argument("model")
+@reason_option
+def approve(model: str, reason: str) -> None:
+    """Let a rollout that waits for approval finish."""
+    project = terminal.open_project(model)
+    from ...infra.registry import Registry, transitions
+
+    number = transitions.approve(Registry(project.workspace), model, reason)
+    terminal.result(f"{model}: version {number} is approved.", {"model": model, "version": number})
+
+
+@command
+@click.argument("model")
+@click.option("--to", type=click.IntRange(1), metavar="N", help="Any earlier champion. Default: the previous one.")
+@reason_option
+def rollback(model: str, to: int | None, reason: str) -> None:
+    """Go back to the previous champion, and pause scheduled runs."""
+    project = terminal.open_project(model)
+    from ..service import roll_back
+
+    number = roll_back(project, model, to, reason)
+    text = f"{model}: version {number} is the champion. Scheduled runs are paused until `adloom resume {model}`."
+    terminal.result(text, {"model": model, "champion": number, "paused": True})
+
+
+@command
+@optional_model
+def pause(model: str | None) -> None:
+    """Stop scheduled runs."""
+    _set_paused(model, True)
+
+
+@command
+@optional_model
+def resume(model: str | None) -> None:
+    """Restart scheduled runs."""
+    _set_paused(model, False)
+
+
+def _set_paused(model: str | None, paused: bool) -> None:
+    project = terminal.open_project(model)
+    from ...infra.registry import Registry, transitions
+
+    registry, names = Registry(project.workspace), project.model_names(model)
+    for name in names:
+        transitions.set_paused(registry, name, paused)
+    terminal.result(f"{'Paused' if paused else 'Resumed'}: {', '.join(names)}.", {"models": names, "paused": paused})

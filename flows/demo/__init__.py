@@ -1,0 +1,1 @@
+"""The demo: simulated data, the example project, and a tour of the whole loop."""

@@ -1,0 +1,95 @@
+"""The demo's story: two promotions, a rejection, a rollback, and a request with its answer."""
+
+import json
+import shutil
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from ...infra import story
+from ...infra.errors import AdloomError, UsageError
+from ...infra.ray_node import free_port
+from ...infra.registry import Registry, RunReport, transitions
+from ...infra.workspace import PROJECT_FILE
+from ..engines.owner import Engines
+from ..launch import run_flow
+from ..project import Project
+from ..reports import describe
+from ..service import roll_back, serving, stay_up
+from .simulator import simulate
+
+EXAMPLE = Path(__file__).with_name(PROJECT_FILE)
+REQUESTS = {
+    "/v1/models/segments/predict": {"rows": [{"user_id": 42}], "top_k": 2},
+    "/v1/features/user_profile": {"keys": [42]},
+    "/v1/models/ctr/predict": {
+        "context": {"user_id": 42, "slot": "top", "device": "phone"},
+        "rows": [{"ad_id": "a1", "bid": 0.4}, {"ad_id": "a2", "bid": 1.1}],
+    },
+}
+
+
+def write_project(folder: Path, impressions: int) -> None:
+    """Never over anything: an earlier demo is used as it stands, and any other folder must be empty."""
+    marker = folder / "data" / "truth"
+    if (folder / PROJECT_FILE).exists() and marker.exists():
+        return
+    if folder.exists() and any(folder.iterdir()):
+        raise UsageError(f"{folder} holds other files. Give the demo a new folder: `adloom demo DIR`.")
+    with story.step(f"Simulating {impressions:,} impressions in {folder}"):
+        try:
+            simulate(folder / "data", impressions)
+            shutil.copyfile(EXAMPLE, folder / PROJECT_FILE)
+        except BaseException:
+            shutil.rmtree(folder / "data", ignore_errors=True)  # so that the next try finds the folder empty
+            raise
+
+
+def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], None]) -> dict[str, Any]:
+    with serving(project, "127.0.0.1", port or _usual_port()) as engines:
+        reports, first_time = [], Registry(project.workspace).champion("ctr") is None
+        for name in project.model_names():
+            story.say(f"\n{name}: the whole loop", "bold")
+            reports.append(run_flow(project, name, engines))
+            show(describe(reports[-1]))
+        if first_time:
+            reports += _mishap(project, engines, show)
+
+        answers, url = {}, engines.addresses.url
+        for path, body in REQUESTS.items():
+            response = httpx.post(url + path, json=body, trust_env=False)
+            if not response.is_success:
+                raise AdloomError(f"{path} answered {response.status_code}: {response.text}")
+            show(f"\ncurl -s {url}{path} -d '{json.dumps(body)}'\n{response.text}")
+            answers[path] = response.json()
+        show(f"\nThe example project is in {project.workspace.root}. Its data is simulated.")
+        if stay:
+            show(f"Serving on {url}. Ctrl-C stops.")
+            stay_up(engines)
+    return {"runs": [asdict(report) for report in reports], "answers": answers}
+
+
+def _mishap(project: Project, engines: Engines, show: Callable[[str], None]) -> list[RunReport]:
+    from ..pipelines import promote_stored
+    from ..steps.run import conduct
+
+    story.say("\nctr: someone drops the user's features by mistake", "bold")
+    rejected = run_flow(project, "ctr", engines, ["features=[ad_details]", "train.epochs=3"])
+    show(describe(rejected))
+    story.say("\nctr: they ship it by force, and then think better of it", "bold")
+    forced = conduct(project, "ctr", lambda run: promote_stored(run, engines, "latest", True, "to show a rollback"))
+    show(describe(forced))
+    show(f"ctr: rolled back to version {roll_back(project, 'ctr', None, 'The demo shows a rollback.')}")
+    transitions.set_paused(Registry(project.workspace), "ctr", False)
+    return [rejected, forced]
+
+
+def _usual_port() -> int:
+    with suppress(OSError), socket.create_server(("127.0.0.1", 8000)):
+        return 8000
+    return free_port()

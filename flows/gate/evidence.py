@@ -1,0 +1,107 @@
+"""What the gate is shown: each version's scores on the same holdout rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ...trainers.metrics.auc import influence
+from ...trainers.metrics.scored import Scored
+from .statistics import Estimate, auc_gain
+
+
+@dataclass(frozen=True)
+class Contender:
+    number: int
+    scored: Scored  # narrowed to the rows that this version has never seen
+
+
+@dataclass(frozen=True)
+class LabelGain:
+    label: str
+    gain: Estimate
+    rarer_class: int  # rows
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two versions, on the rows that neither has seen and the labels that both have."""
+
+    new: Contender
+    old: Contender
+    groups: np.ndarray | None  # over all rows
+    within: np.ndarray | None = None
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        both = self.new.scored.kept & self.old.scored.kept
+        return both if self.within is None else both & self.within
+
+    @cached_property
+    def row_groups(self) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[self.rows]
+
+    def labels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+        """Each shared label that has both classes: its name, new logits, old logits and truth."""
+        new, old = self.new.scored.where(self.rows), self.old.scored.where(self.rows)
+        positions = {name: index for index, name in enumerate(old.labels)}
+        for index, name in enumerate(new.labels):
+            if name in positions:
+                logits, truth = new.label(index)
+                if truth.any() and not truth.all():
+                    yield name, logits, old.label(positions[name])[0], truth
+
+    @cached_property
+    def gains(self) -> tuple[Estimate | None, list[LabelGain], int]:
+        """The gain in (macro) AUC, each label's gain, and the count of the rarer class over all of them."""
+        by_label, parts, positives = [], np.zeros(self.rows.sum()), 0
+        for name, new, old, truth in self.labels():
+            gain, own = auc_gain(new, old, truth)
+            count = int(truth.sum())
+            by_label.append(LabelGain(name, Estimate.of(gain, own, self.row_groups), min(count, len(truth) - count)))
+            parts += own
+            positives += count
+        if not by_label:
+            return None, [], 0
+        mean = float(np.mean([label.gain.value for label in by_label]))
+        rarer = min(positives, len(by_label) * len(parts) - positives, len(parts))
+        return Estimate.of(mean, parts / len(by_label), self.row_groups), by_label, rarer
+
+
+@dataclass(frozen=True)
+class Evidence:
+    challenger: Contender
+    champion: Contender | None = None
+    anchor: Contender | None = None  # the last version that won significantly, if that is not the champion
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    slices: Sequence[tuple[str, np.ndarray]] = field(default_factory=list)  # a name, and its rows' indices
+    bundle_mb: float = 0
+    time_scoring: Callable[[], float] = lambda: 0  # milliseconds for 100 rows
+    find_leak: Callable[[], str] = lambda: ""  # the input without which the challenger loses the most
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        return self.champion and Comparison(self.challenger, self.champion, self.groups)
+
+    def of_rows(self, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+        """The groups and weights of some rows."""
+        weights = np.ones(rows.sum()) if self.weights is None else self.weights[rows]
+        return None if self.groups is None else self.groups[rows], weights
+
+    @cached_property
+    def own_auc(self) -> tuple[Estimate | None, int]:
+        """The challenger's (macro) AUC, and the count of the rarer class."""
+        scored = self.challenger.scored
+        areas, parts, positives = [], np.zeros(scored.kept.sum()), 0
+        for logits, truth in scored.each_label():
+            if truth.any() and not truth.all():
+                area, own = influence(logits, truth)
+                areas.append(area)
+                parts += own
+                positives += int(truth.sum())
+        if not areas:
+            return None, 0
+        estimate = Estimate.of(float(np.mean(areas)), parts / len(areas), self.of_rows(scored.kept)[0])
+        return estimate, min(positives, len(areas) * len(parts) - positives, len(parts))

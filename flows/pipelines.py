@@ -1,0 +1,94 @@
+"""The orders in which steps run. `step` wraps each one: Prefect makes it a task, and the quick loop leaves it be."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from ..infra import story
+from ..infra.errors import UsageError
+from ..infra.registry import RunReport, Version
+from ..trainers.job import Job
+from ..trainers.loop.fit import Epoch
+from .engines.owner import Engines
+from .gate.verdict import Verdict
+from .steps.dataset import Parts, encode, split_and_join
+from .steps.gate import gate, rivals
+from .steps.materialize import materialize
+from .steps.roll_out import keep_champion, roll_out
+from .steps.run import OpenRun
+from .steps.train import fit, register
+from .steps.validate import Snapshot, fingerprint_of, validate
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Wrap(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
+
+def plain(function: Function, /) -> Function:
+    return function
+
+
+def quick_train(run: OpenRun) -> RunReport:
+    """Check, fit, evaluate and register, in this process."""
+    if run.settings.train.workers > 1:
+        story.say("`adloom train` uses one worker. `adloom run` uses train.workers, on Ray.")
+    fingerprint = fingerprint_of(run)
+    parts = split_and_join(run, validate(run, rivals(run)[:1]))
+    version = register(run, fit(run, encode(run, parts)), parts, fingerprint)
+    undefined = "The holdout does not hold both classes, so its AUC is undefined. Add data, or raise split.holdout."
+    reasons = [undefined] * (version.metrics.get("auc", version.metrics.get("macro_auc")) is None)
+    return RunReport(run.name, version.number, "trained", reasons, version.metrics)
+
+
+def retrain_and_ship(run: OpenRun, engines: Engines, step: Wrap) -> RunReport:
+    """Retrain one model, and ship it if it passes the gate."""
+    against, fingerprint = rivals(run), fingerprint_of(run)
+    if against and against[0].fingerprint == fingerprint:
+        reason = f"Version {against[0].number}, the champion, came from this very data and these settings."
+        return RunReport(run.name, against[0].number, "unchanged", [reason], against[0].metrics)
+
+    def on_ray(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
+        engines.connect_ray()
+        from ..trainers.ray_train import run_job_on_ray
+
+        run_job_on_ray(job, output, report)
+
+    snapshot = step(validate)(run, against)
+    step(materialize)(run.project, run.views)
+    parts = step(split_and_join)(run, snapshot)
+    dataset = step(encode)(run, parts)
+    bundle = step(fit)(run, dataset, on_ray, "Training on Ray Train")
+    challenger = step(register)(run, bundle, parts, fingerprint)
+    verdict = step(gate)(run, challenger, against, snapshot, parts)
+    return _ship(run, challenger, verdict, snapshot, parts, engines, step)
+
+
+def promote_stored(run: OpenRun, engines: Engines, which: str, force: bool, reason: str) -> RunReport:
+    """Gate a stored version on today's data, and ship it. Force overrules the gate, and skips shadow and canary."""
+    challenger, against = run.registry.version(run.name, which), rivals(run)
+    if against and against[0] == challenger:
+        raise UsageError(f'Version {challenger.number} is already the champion of "{run.name}".')
+    run.version = challenger.number
+    snapshot = validate(run, [*against, challenger])
+    recipe = snapshot.recipes.get(challenger.number)
+    materialize(run.project, recipe.views if recipe else {})
+    parts = split_and_join(run, snapshot)
+    verdict = gate(run, challenger, against, snapshot, parts)
+    if reason and not force:
+        verdict = replace(verdict, reasons=[*verdict.reasons, f"Asked for: {reason}"])
+    if force:
+        reasons = [f"Forced: {reason}", f"The gate's verdict was {verdict.outcome}. {verdict.reasons[0]}"]
+        verdict = replace(verdict, outcome="promoted", reasons=reasons, forced=True)
+    return _ship(run, challenger, verdict, snapshot, parts, engines, plain)
+
+
+def _ship(
+    run: OpenRun, challenger: Version, verdict: Verdict, snapshot: Snapshot, parts: Parts, engines: Engines, step: Wrap
+) -> RunReport:
+    if not verdict.passed:
+        return keep_champion(run, challenger, verdict.outcome, verdict.reasons)
+    engines.wait_for("Serve")
+    return step(roll_out)(run, challenger, verdict, snapshot, parts, engines.addresses)

@@ -1,0 +1,104 @@
+"""The project file's sections, put together. Each is owned by the component that uses it."""
+
+import dataclasses
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from ..features.settings import Table, View, entity_columns
+from ..infra.errors import UsageError
+from ..infra.settings import Name, Section, reject_unknown, suggest
+from ..infra.workspace import Workspace
+from ..serving.settings import ServingSettings
+from ..trainers.settings import Architecture, Backbone, SegmentForm, Training
+from .gate.settings import GateSettings
+from .rollout.settings import RolloutSettings
+
+
+def _as_section(section: type) -> BeforeValidator:
+    known = [field.name for field in dataclasses.fields(section)]
+    return BeforeValidator(lambda given: {} if given is None else reject_unknown(given, known))
+
+
+Instant = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC))]
+
+
+class ModelSettings(Table):
+    model: Annotated[Architecture, _as_section(Architecture)] = Architecture()
+    train: Annotated[Training, _as_section(Training)] = Training()
+    gate: GateSettings = GateSettings()
+    rollout: RolloutSettings = RolloutSettings()
+
+    @property
+    def table(self) -> Table:
+        return Table.model_construct(**{name: getattr(self, name) for name in Table.model_fields})
+
+    @model_validator(mode="after")
+    def _fits_task(self) -> Self:
+        backbones = get_args(Backbone if self.task == "click" else SegmentForm)
+        if self.model.backbone not in (None, *backbones):
+            raise ValueError(f"model.backbone: a {self.task} model takes one of {', '.join(backbones)}")
+        if self.task == "segments" and (self.train.negative_rate < 1 or self.classes):
+            raise ValueError("classes and train.negative_rate apply to click models only")
+        return self
+
+
+class ProjectSettings(Section):
+    name: str = "adloom"
+    now: Literal["clock", "data"] | Instant = "clock"
+    features: dict[Name, View] = Field(default_factory=dict)
+    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    serving: ServingSettings = ServingSettings()
+
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _references_hold(self) -> Self:
+        for name, model in self.models.items():
+            if problem := self._problem_with(model):
+                raise ValueError(f"models.{name}: {problem}")
+        return self
+
+    def _problem_with(self, model: ModelSettings) -> str | None:
+        for name in model.features:
+            if name not in self.features:
+                return f'there is no view "{name}". {suggest(name, self.features)}'
+            if self.features[name].timestamp and not model.timestamp:
+                return (
+                    f'view "{name}" changes over time, so the model needs a timestamp, or it would train on the future'
+                )
+        views = {name: self.features[name] for name in model.features}
+        keys, features = entity_columns(views), [name for view in views.values() for name in view.names]
+        names = Counter([*{*model.names, *keys, model.label}, *features])
+        numeric = {*model.numeric, *(name for view in views.values() for name in view.numeric)}
+        faults = {
+            "is both a view's feature and another input, key or label. Rename one": [n for n in names if names[n] > 1],
+            "is an entity key, so it cannot be numeric, a list or the label": set(keys)
+            & {*numeric, *model.lists, model.label},
+            "is under optional, but is not an input": set(model.optional) - {*model.names, *keys},
+            "has buckets or a temperature, but is not a numeric field": {
+                *model.model.field_buckets,
+                *model.model.field_temperature,
+            }
+            - numeric,
+        }
+        return next((f'"{min(found)}" {fault}' for fault, found in faults.items() if found), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    settings: ProjectSettings
+
+    def model_names(self, only: str | None = None) -> list[str]:
+        models = self.settings.models
+        if only is not None and only not in models:
+            raise UsageError(f'{self.workspace.file} has no model "{only}". {suggest(only, models)}')
+        return list(models) if only is None else [only]
+
+    def views_of(self, model: str) -> dict[str, View]:
+        return {name: self.settings.features[name] for name in self.settings.models[model].features}

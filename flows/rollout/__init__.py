@@ -1,0 +1,1 @@
+"""Takes a challenger through parity, shadow and canary on Ray Serve, or back out."""

@@ -1,0 +1,51 @@
+"""Before any traffic: serving must give the scores, and hold the features, that training saw."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from ...features.encoding.frames import rows_of
+from ...features.settings import View
+from ...features.sources.columns import INSTANT, TIME, with_constants
+from ...features.store.online import OnlineRows, view_id
+from ...serving.requests import MAX_SCORES
+from ...trainers.bundle import Bundle
+from ...trainers.metrics.probability import sigmoid
+from .replay import Replayer, Stopped, request_rows
+
+SCORE_TOLERANCE = 1e-4
+COVERAGE_TOLERANCE = 0.25  # how much smaller a share of entities may be online than had features in training
+
+Join = Callable[[pl.DataFrame, dict[str, View]], pl.DataFrame]
+
+
+def check_scores(replayer: Replayer, number: int, bundle: Bundle, sample: pl.DataFrame) -> None:
+    """The rows carry their own feature values, so this tests scoring alone."""
+    labels = bundle.manifest.labels
+    sample = with_constants(sample.head(max(1, MAX_SCORES // 10 // len(labels))), bundle.manifest.recipe.table)
+    offline = sigmoid(np.concatenate(list(bundle.logits(rows_of(sample, bundle.fields)))))
+    gap = np.abs(replayer.scores(request_rows(sample), number, labels) - offline).max()
+    if not gap <= SCORE_TOLERANCE:
+        raise Stopped(f"Its scores over HTTP differ from its offline scores by up to {gap:.2g}.")
+
+
+def check_features(online: OnlineRows, join: Join, views: dict[str, View], sample: pl.DataFrame) -> None:
+    """`sample` has the features as of each event."""
+    for name, view in views.items():
+        keys = sample.select(view.entity)
+        events = keys.with_columns(pl.lit(online.as_of(view_id(name, view)), INSTANT).alias(TIME))
+        offline = join(events, {name: view}).select(view.names)
+        stored = online.read(view_id(name, view), keys.rows(), expired=True)
+        for key, row, expected in zip(keys.rows(), stored, offline.rows(), strict=True):
+            if (found := tuple(row.values) if row else (None,) * len(expected)) != expected:
+                raise Stopped(
+                    f'View "{name}" holds {found} online for {", ".join(map(str, key))}, and {expected} offline.'
+                )
+        trained = sample.select(pl.any_horizontal(pl.col(n).is_not_null() for n in view.names).mean()).item()
+        served = np.mean([row is not None for row in online.read(view_id(name, view), keys.rows())])
+        if served < trained - COVERAGE_TOLERANCE:
+            raise Stopped(
+                f'View "{name}" covers {served:.0%} of the holdout\'s entities online, and covered {trained:.0%} in '
+                "training. Its rows have passed their ttl: refresh its source or, for old data, set `now: data`."
+            )

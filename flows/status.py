@@ -1,0 +1,67 @@
+"""Where each model stands, from the registry."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from itertools import takewhile
+from typing import Any
+
+from ..infra.registry import Registry, Run
+from ..infra.registry.registry import INTERRUPTED
+from .project import Project
+from .reports import ago, headline
+from .steps.run import run_lock
+
+SHOWN_RUNS = 5
+STALE_AFTER_RUNS = 3  # in a row that shipped nothing
+
+
+def model_status(project: Project, registry: Registry, name: str) -> dict[str, Any]:
+    aliases, champion = registry.aliases_of(name), registry.champion(name)
+    running = project.workspace.is_locked(run_lock(name))
+    runs = [_shown(run, running) for run in registry.runs(name, 100)]
+    ended = (run for run in runs if run["outcome"] not in ("running", "trained"))
+    fruitless = len(list(takewhile(lambda run: run["outcome"] not in ("promoted", "unchanged"), ended)))
+    return {
+        "champion": aliases.champion,
+        "metrics": champion and champion.metrics,
+        "trained_at": champion and champion.created_at,
+        "age_seconds": champion and (datetime.now(UTC) - champion.created_at).total_seconds(),
+        "previous": aliases.previous,
+        "rollout": aliases.rollout and asdict(aliases.rollout),
+        "paused": aliases.paused,
+        "runs_without_promotion": fruitless,
+        "stale": fruitless >= STALE_AFTER_RUNS,
+        "runs": runs[:SHOWN_RUNS],
+        "events": [asdict(event) for event in registry.events(name, 20)],
+    }
+
+
+def describe_status(name: str, status: dict[str, Any]) -> str:
+    if status["champion"]:
+        lines = [
+            f"{name}: version {status['champion']}, trained {ago(status['trained_at'])} ({headline(status['metrics'])})"
+        ]
+    else:
+        lines = [f"{name}: no champion yet. Ship one with `adloom run {name}`."]
+    if rollout := status["rollout"]:
+        share = f" at {rollout['share']:g}%" if rollout["share"] else ""
+        lines.append(f"  Rolling out version {rollout['challenger']}: {rollout['stage']}{share}.")
+    if status["stale"]:
+        lines.append(f"  STALE: the last {status['runs_without_promotion']} runs shipped nothing.")
+    if status["paused"]:
+        lines.append(f"  Scheduled runs are paused. Restart them with `adloom resume {name}`.")
+    moves = (event for event in status["events"] if event["action"] in ("promoted", "rolled_back"))
+    if (last := next(moves, None)) and last["action"] == "rolled_back":
+        lines.append(f"  Rolled back {ago(last['at'])} by {last['who']}. {last['reason']}".rstrip())
+    for run in status["runs"]:
+        version = f"version {run['version']} " if run["version"] else ""
+        lines.append(f"  run {run['id']}, {ago(run['started_at'])}: {version}{run['outcome'].replace('_', ' ')}")
+        lines += [f"      {reason}" for reason in run["reasons"][:1]]
+    return "\n".join(lines)
+
+
+def _shown(run: Run, running: bool) -> dict[str, Any]:
+    shown = {name: value for name, value in vars(run).items() if name not in ("checks", "verdict")}
+    if run.outcome is None:
+        shown |= {"outcome": "running"} if running else {"outcome": "failed", "reasons": [INTERRUPTED]}
+    return shown

@@ -1,0 +1,104 @@
+"""Gathers the evidence on a challenger, and stores the gate's verdict."""
+
+import timeit
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from ...features.encoding.frames import rows_of
+from ...features.sources.snapshot import scan_snapshot
+from ...infra import story
+from ...infra.errors import AdloomError
+from ...infra.registry import Version
+from ...infra.storage import fetch_folder
+from ...trainers.bundle import Bundle, bundle_of
+from ...trainers.evaluation import group_numbers, row_weights, score
+from ...trainers.metrics.segments import label_aucs
+from ..gate.evidence import Contender, Evidence
+from ..gate.verdict import Verdict, decide
+from .dataset import Parts, unseen_column
+from .holdout import holdout_for
+from .run import OpenRun
+from .validate import Snapshot, slice_columns
+
+SAMPLE_ROWS = 2000  # in the search for a leak
+
+
+def rivals(run: OpenRun) -> list[Version]:
+    """The champion, and then the last clear winner if that is another version."""
+    aliases = run.registry.aliases_of(run.name)
+    return [run.registry.version(run.name, n) for n in dict.fromkeys((aliases.champion, aliases.anchor)) if n]
+
+
+def gate(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
+    with story.step("Gate") as step:
+        verdict = _verdict(run, challenger, against, snapshot, parts)
+        run.record(verdict=asdict(verdict))
+        step.result = "passed" if verdict.passed else verdict.outcome
+    return verdict
+
+
+def _verdict(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
+    holdout, champion = scan_snapshot(parts.holdout), against[0].number if against else None
+    count = holdout.select(pl.len()).collect().item()
+    bundles, contenders = {}, {}
+    for version in (challenger, *against):
+        number = version.number
+        try:
+            if number in snapshot.obstacles:
+                raise AdloomError(snapshot.obstacles[number])
+            bundles[number] = bundle = bundle_of(run.workspace, version)
+        except AdloomError as error:
+            if number in (challenger.number, champion):
+                return Verdict("inconclusive", [f"Version {number} cannot be scored on this data. {error}"], champion)
+            continue  # only the guard against a slow slide goes without the anchor
+        scored = score(bundle, holdout_for(run, parts, number, bundle.manifest.recipe).collect_batches(), count)
+        if number in snapshot.recipes:  # one trained in this run has seen none of the holdout
+            scored = scored.where(holdout.select(unseen_column(number)).collect().to_series().to_numpy())
+        contenders[number] = Contender(number, scored)
+
+    own = bundles[challenger.number]
+    sample = holdout_for(run, parts, challenger.number, own.manifest.recipe).head(SAMPLE_ROWS)
+    evidence = Evidence(
+        contenders[challenger.number],
+        contenders.get(champion),
+        contenders.get(against[1].number) if len(against) > 1 and against[1] != challenger else None,
+        group_numbers(holdout),
+        row_weights(holdout),
+        _slices(run, holdout),
+        sum(file.stat().st_size for file in fetch_folder(run.workspace, challenger.bundle).iterdir()) / 1e6,
+        partial(_time_scoring, own, sample),
+        partial(_find_leak, own, sample),
+    )
+    return decide(evidence, run.settings.gate)
+
+
+def _slices(run: OpenRun, holdout: pl.LazyFrame) -> list[tuple[str, np.ndarray]]:
+    targets = {column.name: column.target for column in slice_columns(run)}
+    return [
+        (f"{name}={'missing' if value is None else value}", np.array(rows))
+        for name in run.settings.gate.slices
+        for value, rows in holdout.select(value=pl.col(targets.get(name, name)))
+        .with_row_index()
+        .group_by("value", maintain_order=True)
+        .agg("index")
+        .collect()
+        .iter_rows()
+    ]
+
+
+def _time_scoring(bundle: Bundle, sample: pl.LazyFrame) -> float:
+    rows = rows_of(sample.collect().sample(100, with_replacement=True, seed=0), bundle.fields)
+    return 1000 * min(timeit.repeat(lambda: list(bundle.logits(rows)), number=1, repeat=20))
+
+
+def _find_leak(bundle: Bundle, sample: pl.LazyFrame) -> str:
+    rows = sample.collect()
+
+    def auc_without(name: str) -> float:
+        shuffled = rows.with_columns(pl.col(name).shuffle(seed=0))
+        return sum(area or 0 for area in label_aucs(score(bundle, [shuffled], len(rows))))
+
+    return min(bundle.fields.names, key=auc_without)

@@ -1,0 +1,92 @@
+"""Ships a version that has passed the gate, or reports why the champion stays."""
+
+from functools import partial
+
+import httpx
+import polars as pl
+
+from ...features.recipe import Recipe
+from ...features.sources.columns import LABEL, TIME, input_columns
+from ...features.sources.snapshot import scan_snapshot
+from ...features.store.online import OnlineRows, online_address
+from ...infra import story
+from ...infra.registry import Outcome, RunReport, Version
+from ...trainers.bundle import Bundle, bundle_of
+from ..engines.owner import Addresses
+from ..gate.verdict import Verdict
+from ..rollout import parity
+from ..rollout.replay import Replayer, Stopped, request_rows
+from ..rollout.stages import Stages, await_replicas
+from .dataset import Parts
+from .holdout import holdout_for
+from .run import OpenRun
+from .validate import Snapshot, declared_columns
+
+SAMPLE_ROWS = 200
+
+
+def roll_out(
+    run: OpenRun, version: Version, verdict: Verdict, snapshot: Snapshot, parts: Parts, addresses: Addresses
+) -> RunReport:
+    stages = Stages(run.registry, addresses.deployment, version, run.settings.rollout)
+    notes = []
+    try:
+        with (
+            story.step("Rollout on Ray Serve") as step,
+            httpx.Client(base_url=addresses.url, trust_env=False, timeout=60) as client,
+        ):
+            with stages.leased():
+                replayer, bundle = Replayer(client, run.name), bundle_of(run.workspace, version)
+                if version.number not in snapshot.obstacles:
+                    _check_parity(run, replayer, version, bundle, parts)
+                if verdict.champion and not verdict.forced:
+                    champion = snapshot.recipes[verdict.champion]
+                    rows = _live_rows(run, parts, [champion, bundle.manifest.recipe])
+                    notes = stages.trial(partial(replayer.send, rows), verdict.score_ratio, step)
+                    if new := [name for name in bundle.manifest.recipe.required if name not in champion.required]:
+                        notes.append(f"From now on, requests must also send: {', '.join(new)}.")
+                if run.settings.rollout.approval and not verdict.forced:
+                    stages.await_approval()
+                stages.promote(verdict.champion, verdict.clear_win, " ".join(verdict.reasons))
+            await_replicas(run.registry, addresses.deployment, run.name, lambda s: s["champion"] == version.number, 10)
+            step.result = f"version {version.number} is the champion"
+    except Stopped as stop:
+        return keep_champion(run, version, "rolled_back", [str(stop)])
+    return RunReport(run.name, version.number, "promoted", verdict.reasons + notes, version.metrics)
+
+
+def keep_champion(run: OpenRun, version: Version, outcome: Outcome, reasons: list[str]) -> RunReport:
+    name, number, champion = run.name, version.number, run.registry.aliases_of(run.name).champion
+    ways_forward = [
+        f"Version {champion} stays the champion." if champion else "There is still no champion.",
+        f"Try version {number}: adloom predict {name} FILE --version {number}",
+        f'Ship it anyway: adloom promote {name} {number} --force --reason "..."',
+    ]
+    return RunReport(name, number, outcome, reasons + ways_forward, version.metrics)
+
+
+def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bundle, parts: Parts) -> None:
+    recipe = bundle.manifest.recipe
+    sample = _sample(holdout_for(run, parts, version.number, recipe).drop(LABEL, TIME, strict=False))
+    if sample.is_empty():
+        return
+    parity.check_scores(replayer, version.number, bundle, sample)
+    if recipe.views:
+        from ...features.store.repository import Repository
+
+        online = OnlineRows(online_address(run.workspace), run.registry.identity)
+        parity.check_features(online, Repository(run.workspace, run.registry).join, recipe.views, sample)
+
+
+def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
+    """Rows with every input that any of the recipes needs. A number will do as a key, but not the reverse."""
+    declared, columns = declared_columns(run), {}
+    for recipe in recipes:
+        for column in input_columns(recipe.table, recipe.views):
+            if column.name not in columns or column.name in recipe.table.numeric:
+                columns[column.name] = pl.col(column.among(declared).target)
+    return request_rows(_sample(scan_snapshot(parts.holdout).select(**columns)))
+
+
+def _sample(rows: pl.LazyFrame) -> pl.DataFrame:
+    return rows.gather_every(1 + rows.select(pl.len()).collect().item() // SAMPLE_ROWS).collect()

@@ -1,0 +1,23 @@
+"""Expected failures. Each says where, what and what next, and carries its exit status."""
+
+
+class AdloomError(Exception):
+    """A fault that is not in the project file or the data."""
+
+    exit_status = 1
+
+
+class UsageError(AdloomError):
+    """A wrong command or project file."""
+
+    exit_status = 2
+
+
+class DataRefused(AdloomError):
+    """Data that must not be trained on or scored."""
+
+    exit_status = 4
+
+
+class StoreUnreachable(AdloomError):
+    """The online feature store does not answer, or does not hold a view."""

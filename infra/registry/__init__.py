@@ -1,0 +1,6 @@
+"""The truth about runs, versions and which version serves."""
+
+from .records import Aliases, Metrics, Outcome, Rollout, Run, RunReport, Version
+from .registry import Registry
+
+__all__ = ["Aliases", "Metrics", "Outcome", "Registry", "Rollout", "Run", "RunReport", "Version"]

@@ -1,0 +1,100 @@
+"""What the registry takes and gives."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "refused", "unchanged", "failed", "trained"]
+Stage = Literal["parity", "shadow", "canary", "approval"]
+Metrics = dict[str, float | None]  # None where a metric is undefined
+
+EXIT_STATUS: dict[Outcome, int] = {
+    "promoted": 0,
+    "unchanged": 0,
+    "trained": 0,
+    "failed": 1,
+    "rejected": 3,
+    "inconclusive": 3,
+    "rolled_back": 3,
+    "refused": 4,
+}
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """How a run ended, and why."""
+
+    model: str
+    version: int | None
+    outcome: Outcome
+    reasons: list[str] = field(default_factory=list)
+    metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    model: str
+    started_at: datetime
+    ended_at: datetime | None
+    outcome: Outcome | None  # None until it ends
+    version: int | None
+    reasons: list[str]
+    checks: list[dict[str, Any]] | None
+    verdict: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Version:
+    model: str
+    number: int
+    bundle: str  # a key in artifact storage
+    fingerprint: str  # of the data and settings that it came from
+    metrics: Metrics
+    created_at: datetime
+    run_id: int
+
+
+@dataclass(frozen=True)
+class Rollout:
+    challenger: int
+    stage: Stage
+    share: float = 0  # percent of requests that the challenger answers
+    approved: bool = False
+
+
+@dataclass(frozen=True)
+class Aliases:
+    champion: int | None = None
+    previous: int | None = None  # what a rollback returns to
+    anchor: int | None = None  # the last version that won significantly
+    rollout: Rollout | None = None
+    paused: bool = False
+
+    @property
+    def served(self) -> list[int]:
+        """The versions that replicas keep loaded, most needed first."""
+        numbers = (self.champion, self.rollout and self.rollout.challenger, self.previous)
+        return [number for number in numbers if number]
+
+
+@dataclass(frozen=True)
+class Event:
+    """A line of the audit trail."""
+
+    id: int
+    at: datetime
+    who: str
+    model: str
+    action: str
+    version: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class MaterializedView:
+    name: str
+    definition: dict[str, Any]
+    as_of: datetime  # the project's present at the time
+    materialized_at: datetime
+    entities: int

@@ -1,0 +1,98 @@
+"""The registry's tables. A change here needs a migration, and a new `REVISION`."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """A UTC time, which SQLite would otherwise return without its zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+metadata = sa.MetaData()
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False, index=True),
+    sa.Column("started_at", Instant, nullable=False),
+    sa.Column("ended_at", Instant),
+    sa.Column("outcome", sa.Text),
+    sa.Column("version", sa.Integer),
+    sa.Column("reasons", sa.JSON, nullable=False),
+    sa.Column("checks", sa.JSON),
+    sa.Column("verdict", sa.JSON),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("bundle", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("metrics", sa.JSON, nullable=False),
+    sa.Column("created_at", Instant, nullable=False),
+    sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
+)
+
+# One row per model, so that a single UPDATE moves all of its aliases together.
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("champion", sa.Integer),
+    sa.Column("previous", sa.Integer),
+    sa.Column("anchor", sa.Integer),
+    sa.Column("challenger", sa.Integer),
+    sa.Column("stage", sa.Text),
+    sa.Column("share", sa.Float),
+    sa.Column("approved", sa.Boolean),
+    sa.Column("lease_until", Instant),
+    sa.Column("paused", sa.Boolean),
+)
+
+# What each serving replica has loaded, and what it has seen of a challenger.
+replicas = sa.Table(
+    "replicas",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("deployment", sa.Text, nullable=False),
+    sa.Column("seen_at", Instant, nullable=False),
+    sa.Column("models", sa.JSON, nullable=False),
+)
+
+# The project's views, as last materialized.
+views = sa.Table(
+    "views",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("definition", sa.JSON, nullable=False),
+    sa.Column("as_of", Instant, nullable=False),
+    sa.Column("materialized_at", Instant, nullable=False),
+    sa.Column("entities", sa.BigInteger, nullable=False),
+)
+
+# One row: a random name that keeps projects apart in a shared Redis.
+identity = sa.Table("identity", metadata, sa.Column("id", sa.Text, primary_key=True))
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", Instant, nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer),
+    sa.Column("reason", sa.Text, nullable=False),
+)

@@ -1,0 +1,118 @@
+"""Everything that moves an alias. Each move is one compare-and-set, with its line in the audit trail."""
+
+import getpass
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..errors import AdloomError, UsageError
+from .records import Event, Rollout, Version
+from .registry import Registry, ensure_aliases, now
+from .tables import aliases, audit
+
+LEASE = timedelta(seconds=10)  # a rollout that is not renewed within this ends by itself
+
+
+def begin_rollout(registry: Registry, version: Version) -> None:
+    """Have replicas load a challenger beside the champion."""
+    values = {"challenger": version.number, "stage": "parity", "share": 0, "approved": False}
+    _move(registry, version.model, sa.true(), values | {"lease_until": now() + LEASE}, "staged", version.number)
+
+
+def advance_rollout(registry: Registry, model: str, rollout: Rollout) -> bool:
+    """False if the rollout has ended in the meantime."""
+    share = f"{rollout.share:g}% of requests" if rollout.stage == "canary" else ""
+    values = {"stage": rollout.stage, "share": rollout.share}
+    return _move(registry, model, _rolling_out(rollout.challenger), values, rollout.stage, rollout.challenger, share)
+
+
+def renew_lease(registry: Registry, version: Version) -> bool:
+    return _move(registry, version.model, _rolling_out(version.number), {"lease_until": now() + LEASE})
+
+
+def approve(registry: Registry, model: str, reason: str = "") -> int:
+    rollout = registry.aliases_of(model).rollout
+    if not rollout or not _move(
+        registry, model, _rolling_out(rollout.challenger), {"approved": True}, "approved", rollout.challenger, reason
+    ):
+        raise UsageError(f'No rollout of "{model}" is in progress, so there is nothing to approve.')
+    return rollout.challenger
+
+
+def withdraw(registry: Registry, version: Version, reason: str) -> None:
+    staged = aliases.c.challenger == version.number
+    _move(registry, version.model, staged, {"challenger": None}, "withdrawn", version.number, reason)
+
+
+def promote(registry: Registry, version: Version, *, replaces: int | None, anchors: bool, reason: str) -> bool:
+    """False if the rollout has ended, or the champion is no longer the one that the version was judged against."""
+    unchanged = aliases.c.champion.is_not_distinct_from(replaces) & _rolling_out(version.number)
+    values = {"champion": version.number, "previous": replaces, "challenger": None}
+    values |= {"anchor": version.number} if anchors else {}
+    return _move(registry, version.model, unchanged, values, "promoted", version.number, reason)
+
+
+def roll_back(registry: Registry, model: str, to: int | None = None, reason: str = "") -> int:
+    """End any rollout, return to an earlier champion, and pause scheduled runs. Gives the champion after it.
+
+    While a challenger answers requests, the earlier champion is the one that it was about to replace.
+    """
+    current = registry.aliases_of(model)
+    events = registry.events(model, None)[::-1]
+    promoted = [event.version for event in events if event.action == "promoted"]
+    target = to or (current.champion if current.rollout and current.rollout.share else current.previous)
+    target = target or (current.champion if current.rollout else None)
+    if target is None:
+        raise UsageError(f'"{model}" has no earlier champion to go back to.')
+    if target not in promoted:
+        raise UsageError(
+            f'Version {target} of "{model}" was never the champion. Use `adloom promote {model} {target}`.'
+        )
+    values: dict[str, Any] = {"challenger": None, "paused": True}
+    if target != current.champion:
+        standing = _standing(events)
+        earlier = standing[: standing.index(target)] if target in standing else standing[:-1]
+        previous = earlier[-1] if earlier else None
+        values |= {"champion": target, "previous": previous, "anchor": target}
+    if not _move(registry, model, aliases.c.champion == current.champion, values, "rolled_back", target, reason):
+        raise AdloomError(f'The champion of "{model}" changed just now. See `adloom status`, and try again.')
+    return target
+
+
+def set_paused(registry: Registry, model: str, paused: bool) -> None:
+    _move(registry, model, sa.true(), {"paused": paused}, "paused" if paused else "resumed")
+
+
+def _standing(events: list[Event]) -> list[int | None]:
+    """The champions that no rollback has abandoned, oldest first."""
+    standing: list[int | None] = []
+    for event in events:
+        if event.action == "promoted":
+            standing = [*(number for number in standing if number != event.version), event.version]
+        elif event.action == "rolled_back":
+            kept = standing.index(event.version) if event.version in standing else -1
+            standing = [*standing[:kept], event.version]
+    return standing
+
+
+def _rolling_out(challenger: int) -> sa.ColumnElement[bool]:
+    return (aliases.c.challenger == challenger) & (aliases.c.lease_until > now())
+
+
+def _move(
+    registry: Registry,
+    model: str,
+    provided: sa.ColumnElement[bool],
+    values: dict[str, Any],
+    action: str | None = None,
+    version: int | None = None,
+    reason: str = "",
+) -> bool:
+    with registry.engine.begin() as db:
+        ensure_aliases(db, model)
+        moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
+        if moved and action:
+            entry = {"model": model, "action": action, "version": version, "reason": reason}
+            db.execute(audit.insert().values(at=now(), who=getpass.getuser(), **entry))
+    return moved

@@ -1,0 +1,63 @@
+"""What a person sees while adloom works: progress bars on a terminal, plain lines elsewhere."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+SECONDS_BETWEEN_PLAIN_LINES = 5
+
+# Users' text (paths, labels, values) is printed as it is, never read as markup.
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@dataclass
+class Step:
+    advance: Callable[[float, str], None]  # share done, and a note
+    result: str = ""
+
+
+def say(text: str, style: str | None = None) -> None:
+    console.print(text, style=style)
+
+
+@contextmanager
+def step(title: str) -> Iterator[Step]:
+    """Show that a step is running, and then one line with its result and time."""
+    started = time.monotonic()
+    with (_bar if console.is_terminal else _lines)(title) as advance:
+        current = Step(advance)
+        yield current
+    result = f": {current.result}" if current.result else ""
+    console.print("✓ ", style="green", end="")
+    say(f"{title}{result} ({time.monotonic() - started:.1f} s)")
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Callable[[float, str], None]]:
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=24),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False, style="dim"),
+    )
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as progress:
+        task = progress.add_task(title, total=None, note="")
+        yield lambda share, note: progress.update(task, total=1, completed=share, note=note)
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Callable[[float, str], None]]:
+    last = time.monotonic()
+
+    def advance(share: float, note: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_PLAIN_LINES:
+            last = time.monotonic()
+            say(f"  {title}: {note or f'{share:.0%}'}")
+
+    yield advance

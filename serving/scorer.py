@@ -1,0 +1,134 @@
+"""One loaded version, as a replica uses it: from a request's rows, through online features, to probabilities."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..features.encoding.frames import item_weights
+from ..features.encoding.hashing import hash_keys
+from ..features.rows import Ragged, Rows
+from ..features.settings import Fields, entity_columns
+from ..features.store.online import OnlineRows, view_id
+from ..infra.registry import Version
+from ..trainers.bundle import Bundle
+from ..trainers.metrics.probability import sigmoid
+from .requests import PredictRequest, Refusal, as_items, as_key, as_number
+
+Columns = dict[str, list[Any]]  # per field: one value per row, or a single one that all rows share
+_ABSENT: Any = object()
+_KINDS = {as_number: "numeric", as_key: "categorical", as_items: "list"}
+
+
+def readers_of(fields: Fields) -> dict[str, Callable[[Any], Any]]:
+    kinds = ((fields.numeric, as_number), (fields.categorical, as_key), (fields.lists, as_items))
+    return {name: reader for names, reader in kinds for name in names}
+
+
+class Scorer:
+    def __init__(self, version: Version, bundle: Bundle, online: OnlineRows) -> None:
+        self.version, self.bundle, self._online = version, bundle, online
+        recipe = bundle.manifest.recipe
+        self.labels, self.task = bundle.manifest.labels, recipe.table.task
+        self._readers = dict.fromkeys(entity_columns(recipe.views), as_key) | readers_of(recipe.fields)
+        self._constants: Columns = {
+            name: [float(text) if name in recipe.table.numeric else as_key(text)]
+            for name, text in recipe.table.training_only.items()
+        }
+        self.inputs = {name: _KINDS[self._readers[name]] for name in recipe.sent}
+        self.required = set(recipe.required)
+        self.sticky = [name for name in (recipe.table.group, *entity_columns(recipe.views)) if name]  # for a canary
+        self._views = [(view_id(name, view), view) for name, view in recipe.views.items()]
+        self.unknown_entities = 0
+
+    def warm(self) -> None:
+        """Compile and page in what scoring needs, without the feature store, and fail if no number comes out."""
+        blank = {name: [reader(None)] for name, reader in self._readers.items()}
+        if not np.isfinite(self.score([(blank, 1)])[0]).all():
+            raise ValueError("its scores are not numbers")
+
+    def read(self, request: PredictRequest) -> Columns:
+        """The request's inputs, checked, and its entities' features. A row may bring a feature itself."""
+        columns = dict(self._constants)
+        for name in self.inputs:
+            columns[name] = self._column(request, name, _ABSENT if name in self.required else self._readers[name](None))
+        sent = set(request.context).union(*request.rows)
+        for identity, view in self._views:
+            found = self._look_up(identity, [columns[key] for key in view.entity], len(view.names))
+            for name, values in zip(view.names, found, strict=True):
+                reader = self._readers[name]
+                stored = (
+                    [[(i["key"], i["weight"]) for i in v or ()] for v in values] if reader is as_items else list(values)
+                )
+                columns[name] = self._overlay(request, name, stored) if name in sent else stored
+        return columns
+
+    def score(self, requests: Sequence[tuple[Columns, int]]) -> list[np.ndarray]:
+        """Probabilities, (rows, labels), for each request's columns and row count, from one pass of the network."""
+        fields, counts = self.bundle.fields, [count for _, count in requests]
+        total = sum(counts)
+
+        def gathered(names: Sequence[str]) -> tuple[list[Any], np.ndarray | None]:
+            """Field after field, each value once, and how often each repeats."""
+            parts = [columns[name] for name in names for columns, _ in requests]
+            values = list(chain.from_iterable(parts))
+            if len(values) == total * len(names):
+                return values, None
+            lengths = np.array([len(part) for part in parts])
+            return values, np.repeat(np.tile(counts, len(names)) // lengths, lengths)
+
+        def matrix(names: Sequence[str], convert: Callable[[list[Any]], np.ndarray]) -> np.ndarray:
+            values, repeats = gathered(names)
+            array = convert(values)
+            return (array if repeats is None else array.repeat(repeats)).reshape(len(names), total).T
+
+        def ragged(name: str) -> Ragged:
+            lists, repeats = gathered([name])
+            keys, weights = zip(*chain.from_iterable(lists), strict=True) if any(lists) else ((), ())
+            once = Ragged.of_lengths([len(items) for items in lists], hash_keys(keys), item_weights(weights))
+            return once if repeats is None else once[np.arange(len(lists)).repeat(repeats)]
+
+        numeric = matrix(fields.numeric, lambda values: np.array(values, np.float64))  # None becomes NaN
+        rows = Rows(numeric, matrix(fields.categorical, hash_keys), tuple(map(ragged, fields.lists)))
+        scores = sigmoid(np.concatenate(list(self.bundle.logits(rows))))
+        return [scores] if len(requests) == 1 else np.split(scores, np.cumsum(counts)[:-1])
+
+    def _column(self, request: PredictRequest, name: str, default: Any) -> list[Any]:
+        if name in request.context:
+            default = self._value(request.context[name], name, "context")
+            if not any(name in row for row in request.rows):
+                return [default]
+        reader = self._readers[name]
+        try:
+            return [reader(row[name]) for row in request.rows]
+        except (KeyError, TypeError):
+            return self._overlay(request, name, [default])
+
+    def _overlay(self, request: PredictRequest, name: str, defaults: list[Any]) -> list[Any]:
+        """Each row's own value, else the context's, else the default. The slow path, which names the fault."""
+        if name in request.context:
+            defaults = [self._value(request.context[name], name, "context")]
+        values = []
+        for index, row in enumerate(request.rows):
+            value = self._value(row[name], name, f"rows[{index}]") if name in row else defaults[index % len(defaults)]
+            if value is _ABSENT:
+                raise Refusal(
+                    422, f'rows[{index}] has no "{name}". Send it in the row or the context; null means missing.'
+                )
+            values.append(value)
+        return values
+
+    def _value(self, value: Any, name: str, place: str) -> Any:
+        try:
+            return self._readers[name](value)
+        except TypeError as expected:
+            raise Refusal(422, f'{place}: "{name}" is {repr(value)[:60]}, and must be {expected}.') from None
+
+    def _look_up(self, identity: str, entity: list[list[Any]], width: int) -> Sequence[Sequence[Any]]:
+        """A column per feature, as long as the longest key column."""
+        count = max(map(len, entity))
+        rows = self._online.read(identity, list(zip(*(keys * (count // len(keys)) for keys in entity), strict=True)))
+        self.unknown_entities += rows.count(None)
+        missing = (None,) * width
+        return list(zip(*(row.values if row else missing for row in rows), strict=True))

@@ -1,0 +1,112 @@
+"""Keeps a replica's loaded versions in step with the registry."""
+
+import logging
+import secrets
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..features.settings import View
+from ..features.store.online import OnlineRows, online_address
+from ..infra.registry import Aliases, Registry, Rollout
+from ..infra.workspace import Workspace
+from ..trainers.bundle import bundle_of
+from .scorer import Scorer
+from .trial import Trial
+
+POLL_S = 0.2
+HEARTBEAT_S = 3
+RETRY_LOAD_S = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Routes:
+    """One model's versions at one moment. A request reads this once, so a swap never splits it."""
+
+    champion: Scorer | None = None
+    loaded: dict[int, Scorer] = field(default_factory=dict)
+    rollout: Rollout | None = None
+    trial: Trial | None = None
+
+
+class Versions:
+    def __init__(self, workspace: Workspace, deployment: str) -> None:
+        self.workspace, self.registry = workspace, Registry(workspace)
+        self.online = OnlineRows(online_address(workspace), self.registry.identity)
+        self.routes: dict[str, Routes] = {}
+        self.views: dict[str, View] = {}
+        self.last_live: dict[str, float] = {}  # by model, the time of the last request that was not a replay
+        self._deployment, self._replica = deployment, secrets.token_hex(8)
+        self._failures: dict[tuple[str, int], tuple[float, str]] = {}
+        self._reported: tuple[float, dict[str, Any]] = (0, {})
+        self._stopped = threading.Event()
+        self.refresh()
+
+    def follow(self) -> None:
+        threading.Thread(target=self._follow, name="registry", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def refresh(self) -> None:
+        self.routes = {model: self._routes(model, aliases) for model, aliases in self.registry.aliases().items()}
+        self.views = {name: View.model_validate(view.definition) for name, view in self.registry.views().items()}
+        state = {model: self._state(model, routes) for model, routes in self.routes.items()}
+        if state != self._reported[1] or time.monotonic() - self._reported[0] > HEARTBEAT_S:
+            self.registry.record_replica(self._replica, self._deployment, state)
+            self._reported = time.monotonic(), state
+
+    def failure(self, model: str, number: int) -> str | None:
+        return self._failures.get((model, number), (0, None))[1]
+
+    def _follow(self) -> None:
+        while not self._stopped.wait(POLL_S):
+            try:
+                self.refresh()
+            except Exception:
+                log.exception("The registry does not answer. The loaded champions keep serving.")
+                # Its lease cannot be read, so a rollout must count as over.
+                self.routes = {model: Routes(routes.champion, routes.loaded) for model, routes in self.routes.items()}
+                self._stopped.wait(HEARTBEAT_S)
+
+    def _routes(self, model: str, aliases: Aliases) -> Routes:
+        old = self.routes.get(model, Routes())
+        if (ready := old.loaded.get(aliases.champion or 0)) and ready is not old.champion:
+            # A rollback must not wait while the version before it loads.
+            self.routes = self.routes | {model: Routes(ready, old.loaded)}
+        loaded = {n: scorer for n in aliases.served if (scorer := old.loaded.get(n) or self._load(model, n))}
+        self._failures = {
+            key: value for key, value in self._failures.items() if key[0] != model or key[1] in aliases.served
+        }
+        champion = loaded.get(aliases.champion or 0) or old.champion or loaded.get(aliases.previous or 0)
+        rollout, trial = aliases.rollout, None
+        if champion and rollout and rollout.stage != "parity" and rollout.challenger in loaded:
+            trial = old.trial if old.trial and old.rollout == rollout else Trial(champion, loaded[rollout.challenger])
+        return Routes(champion, loaded, rollout, trial)
+
+    def _load(self, model: str, number: int) -> Scorer | None:
+        if time.monotonic() < self._failures.get((model, number), (0, ""))[0]:
+            return None
+        try:
+            version = self.registry.version(model, number)
+            scorer = Scorer(version, bundle_of(self.workspace, version), self.online)
+            scorer.warm()
+        except Exception as error:
+            log.exception("Version %s of %s did not load.", number, model)
+            self._failures[model, number] = time.monotonic() + RETRY_LOAD_S, str(error)
+            return None
+        self._failures.pop((model, number), None)
+        return scorer
+
+    def _state(self, model: str, routes: Routes) -> dict[str, Any]:
+        return {
+            "champion": routes.champion and routes.champion.version.number,
+            "loaded": sorted(routes.loaded),
+            "failures": {str(number): error for (name, number), (_, error) in self._failures.items() if name == model},
+            "last_live": self.last_live.get(model, 0) // HEARTBEAT_S * HEARTBEAT_S,
+            "rollout": routes.rollout and vars(routes.rollout),
+            "trial": routes.trial and routes.trial.state(),
+        }

@@ -1,0 +1,142 @@
+import json
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from adloom.features.rows import Examples, Ragged, Rows
+from adloom.infra.errors import AdloomError
+from adloom.trainers.loop import feed
+from adloom.trainers.loop.tables import TouchedRows
+from adloom.trainers.settings import Backbone, NumericEmbedding, SegmentForm
+
+EMBEDDINGS, BACKBONES = get_args(NumericEmbedding), get_args(Backbone)
+
+
+@pytest.mark.parametrize(
+    ("embedding", "backbone"),
+    [(embedding, BACKBONES[index % len(BACKBONES)]) for index, embedding in enumerate(EMBEDDINGS)],
+)
+def test_each_embedding_and_backbone_learns_and_scores_alike_in_any_batch(folder, clicks, embedding, backbone):
+    folder.model(clicks(), model={"numeric_embedding": embedding, "backbone": backbone}).train()
+    fresh, model = clicks(1500, seed=1), folder.load()
+    scores = model.predict(fresh)
+    assert roc_auc_score(fresh["y"], scores) > 0.72
+    assert np.concatenate([model.predict(fresh[i]) for i in range(5)]) == pytest.approx(scores[:5], abs=1e-6)
+
+
+@pytest.mark.parametrize("form", get_args(SegmentForm))
+def test_each_segment_form_learns_and_keeps_rows_without_labels(folder, clicks, form):
+    labels = pl.concat_str(
+        pl.when(pl.col("y") == 1).then(pl.lit("keen")),
+        pl.when(pl.col("c") < "c2").then("c"),
+        separator="|",
+        ignore_nulls=True,
+    )
+    rows = clicks().with_columns(y=labels, tags=pl.concat_list("c", pl.lit("all")))
+    report = folder.model(rows, task="segments", numeric=["x"], lists=["tags"], model={"backbone": form}).train()
+    assert report.metrics["macro_auc"] > 0.9 and report.metrics["rows"] > 300
+    assert folder.load().labels == ("c0", "c1", "keen")
+
+
+def test_the_simulated_models_come_close_to_the_best_possible_auc(example):
+    data = example.root / "data"
+    rows, truth = (pl.read_parquet(sorted(data.glob(f))[-1]) for f in ("impressions/*", "truth/impressions-*"))
+    best = roc_auc_score(rows["clicked"], truth["probability"])
+    assert best - 0.04 < roc_auc_score(rows["clicked"], example.load("ctr").predict(rows)) < best + 0.005
+
+    rows, truth = (
+        pl.read_parquet(data / name).tail(600) for name in ("memberships.parquet", "truth/memberships.parquet")
+    )
+    model = example.load("segments")
+    member = np.array([[name in row for name in model.labels] for row in rows["segments"].to_list()])
+    best = roc_auc_score(member, truth.select(model.labels).to_numpy())
+    assert best - 0.03 < roc_auc_score(member, model.predict(rows)) < best + 0.01
+
+
+def test_the_same_seed_and_data_give_the_same_model(folder, clicks):
+    folder.model(clicks())
+    scores = [folder.train(f"train.seed={seed}") and folder.load().predict(clicks(50)) for seed in (1, 1, 2)]
+    assert (scores[0] == scores[1]).all() and (scores[0] != scores[2]).any()
+
+
+def test_down_sampled_negatives_still_give_calibrated_scores(folder, clicks):
+    folder.model(clicks(20_000)).train("train.negative_rate=0.2")
+    fresh = clicks(20_000, seed=1)
+    assert folder.load().predict(fresh).mean() == pytest.approx(fresh["y"].mean(), rel=0.06)
+    assert folder.load().bundle.manifest.epochs[0]["rows"] < 0.6 * 16_000
+
+
+def test_rows_count_by_their_weight(folder, clicks):
+    true, flipped = clicks().with_columns(w=1), clicks(seed=1).with_columns(y=1 - pl.col("y"), w=0)
+    folder.model(pl.concat([true, flipped], how="vertical_relaxed"), weight="w").train()
+    assert roc_auc_score(clicks(seed=2)["y"], folder.load().predict(clicks(seed=2))) > 0.8
+
+
+def test_a_training_only_input_is_logged_for_evaluation_and_constant_for_scoring(folder, clicks):
+    report = folder.model(clicks(), training_only={"x": 0}).train()
+    rows = clicks(200, seed=1)
+    assert report.metrics["auc"] > 0.8
+    assert len(set(folder.load().predict(rows).round(5))) == 5
+    assert (folder.load().predict(rows.drop("x")) == folder.load().predict(rows)).all()
+
+
+def test_training_stops_early_and_goes_on_through_the_validation_rows(folder, clicks):
+    rows = clicks().with_columns(y=pl.when(pl.int_range(pl.len()).is_between(3200, 3600)).then(1).otherwise("y"))
+    folder.model(rows, timestamp="t", train={"epochs": 50}).train()
+    manifest = folder.load().bundle.manifest
+    assert len(manifest.epochs) < 50
+    assert manifest.recipe.split.fitted_until.replace(tzinfo=None) == rows["t"][3599]
+    assert folder.load().predict(rows).mean() > rows["y"][:3200].mean() + 0.02
+
+
+def test_touched_row_penalties_add_up_to_plain_l2_and_spare_other_rows():
+    table, ids = torch.nn.Embedding(4, 3), torch.tensor([0, 0, 0, 1, 2, 2])
+    before, counts = table.weight.detach().clone(), torch.tensor([3.0, 1, 2, 5])
+    optimizer = TouchedRows(table, rate=0.1, penalty=7 / counts)
+    upstream = torch.randn(6, 3)
+    (table(ids) * upstream).sum().backward()
+    optimizer.step()
+    for row in range(3):
+        each = upstream[ids == row] + 7 * before[row] / counts[row]
+        assert torch.allclose(each.sum(0), upstream[ids == row].sum(0) + 7 * before[row], atol=1e-5)
+        expected = before[row] - 0.1 * each.sum(0) / each.square().mean(1).sum().sqrt()
+        assert torch.allclose(table.weight[row], expected, atol=1e-5)
+    assert torch.equal(table.weight[3], before[3])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_epoch_meets_each_row_once_and_gives_every_worker_as_many_batches(monkeypatch, workers):
+    monkeypatch.setattr(feed, "WINDOW_VALUES", 500)
+    monkeypatch.setattr(feed, "BLOCKS_PER_WINDOW", 16)
+    numbers = np.arange(1001, dtype=np.float32)
+    nothing = Ragged.of_lengths(np.zeros(1001, int), np.zeros(0, np.int32), np.zeros(0, np.float32))
+    examples = Examples(Rows(numbers[:, None], np.zeros((1001, 0), np.int32)), nothing, numbers)
+    feeds = [feed.Feed(examples, 1, 50, torch.device("cpu"), rank, workers) for rank in range(workers)]
+    epochs = [[batch.weights.flatten().tolist() for batch in own.shuffled(np.random.default_rng(0))] for own in feeds]
+    seen = [row for epoch in epochs for batch in epoch for row in batch]
+    assert len(seen) == len(set(seen)) > 1001 - workers and seen != sorted(seen)
+    assert len({len(epoch) for epoch in epochs}) == 1
+
+
+@pytest.mark.parametrize("file", ["weights.safetensors", "encoder.safetensors", "manifest.json"])
+def test_a_damaged_bundle_never_loads(folder, clicks, file):
+    folder.model(clicks(300)).train()
+    path = folder.bundle_folder(1) / file
+    content = path.read_bytes()
+    path.write_bytes(
+        content.replace(b'"x"', b'"z"') if file.endswith("json") else content[:-1] + bytes([content[-1] ^ 1])
+    )
+    with pytest.raises(AdloomError, match="damaged"):
+        folder.load()
+
+
+def test_a_bundle_from_a_newer_release_says_so(folder, clicks):
+    folder.model(clicks(300)).train()
+    path = folder.bundle_folder(1) / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    with pytest.raises(AdloomError, match="newer adloom"):
+        folder.load()

@@ -1,0 +1,64 @@
+"""A bundle: one version, whole and immutable. Three files, none of them a pickle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+import torch
+
+from ..features.encoding.encoder import Encoder
+from ..features.rows import Rows
+from ..features.settings import Fields
+from ..infra.registry import Version
+from ..infra.storage import fetch_folder
+from ..infra.workspace import Workspace
+from .manifest import ENCODER, WEIGHTS, Manifest, read_manifest, write_manifest
+from .models.network import Network, build_network, predict_logits
+from .models.numeric import Tabulated
+from .models.shape import Shape
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    encoder: Encoder
+    network: Network
+
+    @cached_property
+    def fields(self) -> Fields:
+        return self.manifest.recipe.fields
+
+    def logits(self, rows: Rows) -> Iterator[np.ndarray]:
+        """(rows, labels), a bounded block at a time, from rows that are not yet encoded."""
+        return predict_logits(self.network, self.encoder.encode(rows))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        safetensors.torch.save_file(self.network.state_dict(), folder / WEIGHTS)
+        safetensors.numpy.save_file(vars(self.encoder), folder / ENCODER)
+        write_manifest(self.manifest, folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Bundle":
+        manifest = read_manifest(folder, verify=True)
+        encoder = Encoder(**safetensors.numpy.load_file(folder / ENCODER))
+        return cls(manifest, encoder, load_network(manifest.shape, folder / WEIGHTS))
+
+
+def load_network(shape: Shape, weights: Path) -> Network:
+    """The weights stay mapped from their file, so processes on one machine share them."""
+    with torch.random.fork_rng(devices=[]):
+        network = build_network(shape)
+    network.load_state_dict(safetensors.torch.load_file(weights), assign=True)
+    for module in network.eval().requires_grad_(False).modules():
+        if isinstance(module, Tabulated):
+            module.freeze()
+    return network
+
+
+def bundle_of(workspace: Workspace, version: Version) -> Bundle:
+    return Bundle.load(fetch_folder(workspace, version.bundle))

@@ -1,0 +1,33 @@
+"""Defaults that follow the data's size and shape. All were chosen on validation rows."""
+
+import math
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..features.settings import Fields
+from .settings import Architecture, Training
+
+Settings = TypeVar("Settings", Architecture, Training)
+
+
+def default_architecture(given: Architecture, task: str, rows: int, fields: Fields) -> Architecture:
+    if task == "click":
+        # The baselines and the printed form have nothing to hold many buckets together.
+        buckets = 128 if given.numeric_embedding == "autodis" and given.aggregation == "weighted_average" else 20
+        return _filled(given, backbone="deepfm", dim=16, buckets=buckets, min_count=3)
+    buckets = 5 if len(fields.numeric) > 32 else 32
+    return _filled(given, backbone="mlfm", dim=64 if fields.lists else 16, buckets=buckets, min_count=2)
+
+
+def default_training(given: Training, task: str, rows: int, fields: Fields) -> Training:
+    given = _filled(
+        given, batch_size=min(4096, max(128, 2 ** round(math.log2(max(rows, 1) / 150)))), learning_rate=1e-3
+    )
+    if task == "click":
+        return _filled(given, table_learning_rate=0.01, l2=1000.0, numeric_l2=100.0, weight_decay=0.0)
+    decay = 2.0 if len(fields.numeric) > 32 else 0.0
+    return _filled(given, table_learning_rate=0.05, l2=6.0, numeric_l2=10.0, weight_decay=decay)
+
+
+def _filled(given: Settings, **defaults: Any) -> Settings:
+    return replace(given, **{name: value for name, value in defaults.items() if getattr(given, name) is None})

@@ -1,0 +1,48 @@
+"""A training job: from shards to weights. The same function runs in this process and on a Ray Train worker."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors.torch
+
+from ..features.rows import Examples, open_shard
+from .loop.fit import Epoch, Trainer
+from .metrics.scored import Scored
+from .metrics.segments import best_thresholds
+from .models.click import ClickNetwork
+from .models.network import Network, blocks, predict_logits
+from .models.shape import Shape
+from .settings import Training
+
+WEIGHTS, SUMMARY = "weights.safetensors", "summary.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    shape: Shape
+    settings: Training
+    training: Path
+    validation: Path
+
+
+def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
+    """Writes the weights, and a summary with the epochs and the thresholds."""
+    validation, epochs = open_shard(job.validation), []
+    trainer = Trainer(job.shape, job.settings, open_shard(job.training), validation)
+    for epoch in trainer.epochs():
+        epochs.append(asdict(epoch))
+        report(epoch)
+    thresholds = _thresholds(trainer.best_network(), validation, job.shape.labels)  # while those rows are unseen
+    output.mkdir(parents=True, exist_ok=True)
+    safetensors.torch.save_file(trainer.finish().state_dict(), output / WEIGHTS)
+    (output / SUMMARY).write_text(json.dumps({"epochs": epochs, "thresholds": thresholds}))
+
+
+def _thresholds(network: Network, validation: Examples, labels: int) -> list[float]:
+    if isinstance(network, ClickNetwork):
+        return []
+    batches = zip(predict_logits(network, validation.rows), blocks(len(validation)), strict=True)
+    names = [""] * labels
+    return best_thresholds(Scored.collect(names, len(validation), ((s, validation.labels[b]) for s, b in batches)))

@@ -1,0 +1,65 @@
+"""What a bundle says about itself, and the checksum over its files. Reading it needs no torch."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel
+
+from ..features.recipe import Recipe
+from ..features.sources.files import fingerprint
+from ..infra.errors import AdloomError
+from ..infra.registry import Version
+from ..infra.storage import fetch_folder
+from ..infra.workspace import Workspace
+from .models.shape import Shape
+from .settings import Training
+
+FORMAT = 1
+MANIFEST, WEIGHTS, ENCODER = "manifest.json", "weights.safetensors", "encoder.safetensors"
+
+
+class Manifest(BaseModel, frozen=True):
+    recipe: Recipe
+    shape: Shape
+    training: Training
+    labels: tuple[str, ...]
+    thresholds: tuple[float, ...] = ()  # per segment, fitted on validation rows
+    label_aucs: tuple[float | None, ...] = ()  # per segment, on the holdout
+    epochs: tuple[dict[str, float], ...] = ()
+    lineage: dict[str, Any] = {}
+
+
+class _Envelope(msgspec.Struct):
+    """What `manifest.json` holds. The checksum covers the manifest's text and both other files."""
+
+    format: int
+    checksum: str
+    manifest: msgspec.Raw
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> None:
+    """Last, once the other files are in the folder."""
+    text = manifest.model_dump_json(indent=1).encode()
+    envelope = _Envelope(FORMAT, _checksum(folder, text), msgspec.Raw(text))
+    (folder / MANIFEST).write_bytes(msgspec.json.encode(envelope))
+
+
+def read_manifest(folder: Path, *, verify: bool = False) -> Manifest:
+    try:
+        envelope = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Envelope)
+        if envelope.format > FORMAT:
+            raise AdloomError(f"The bundle in {folder} has format {envelope.format}, from a newer adloom. Upgrade.")
+        if verify and _checksum(folder, bytes(envelope.manifest)) != envelope.checksum:
+            raise ValueError("its files do not match their checksum.")
+        return Manifest.model_validate_json(bytes(envelope.manifest))
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise AdloomError(f"The bundle in {folder} is damaged: {str(error).splitlines()[0]}") from error
+
+
+def manifest_of(workspace: Workspace, version: Version) -> Manifest:
+    return read_manifest(fetch_folder(workspace, version.bundle))
+
+
+def _checksum(folder: Path, manifest: bytes) -> str:
+    return fingerprint([folder / WEIGHTS, folder / ENCODER], manifest)

@@ -1,0 +1,61 @@
+"""The metrics of a segment model. Nothing here holds more than a block of the (rows × labels) scores."""
+
+import numpy as np
+
+from .auc import auc
+from .probability import log_losses, sigmoid
+from .scored import IN_MEMORY_VALUES, Scored
+
+CUTOFFS = (1, 3, 5)
+
+
+def label_aucs(scored: Scored) -> list[float | None]:
+    return [auc(logits, truth) for logits, truth in scored.each_label()]
+
+
+def segment_metrics(scored: Scored, aucs: list[float | None]) -> dict[str, float | None]:
+    """Stratified AUC weights each label's AUC by its positives. Labels with one class are left out of both."""
+    defined = [(area, len(rows)) for area, rows in zip(aucs, scored.positives, strict=True) if area is not None]
+    areas, positives = np.array(defined).reshape(-1, 2).T
+    return {
+        "macro_auc": float(areas.mean()) if defined else None,
+        "stratified_auc": float(np.average(areas, weights=positives)) if defined else None,
+        **_at_cutoffs(scored),
+        "logloss": float(np.mean([log_losses(*label).mean() for label in scored.each_label()])),
+        "rows": len(scored.kept),
+        "labels": len(defined),
+        "labels_left_out": len(aucs) - len(defined),
+    }
+
+
+def best_thresholds(scored: Scored) -> list[float]:
+    """Per label, the probability from which answering yes gives the best F1. One half, without positives."""
+    thresholds = []
+    for logits, truth in scored.each_label():
+        cuts = np.sort(logits[truth])
+        hits = len(cuts) - np.searchsorted(cuts, cuts)
+        answered = len(logits) - np.searchsorted(np.sort(logits), cuts)
+        thresholds.append(float(sigmoid(cuts[np.argmax(hits / (answered + len(cuts)))])) if len(cuts) else 0.5)
+    return thresholds
+
+
+def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
+    """(rows, labels) -> (rows, at most k): the indices of the best labels, best first."""
+    k = min(k, scores.shape[1])
+    best = np.argpartition(-scores, k - 1, axis=1)[:, :k]
+    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable"), 1)
+
+
+def _at_cutoffs(scored: Scored) -> dict[str, float]:
+    """Precision and nDCG, as means over all rows. A row without labels scores zero."""
+    labels, rows = scored.matrix.shape
+    block = max(1, IN_MEMORY_VALUES // 4 // labels)
+    best = np.concatenate([top_labels(scored.matrix[:, i : i + block].T, max(CUTOFFS)) for i in range(0, rows, block)])
+    true_cells = np.concatenate([positives * labels + label for label, positives in enumerate(scored.positives)])
+    hits = np.isin(np.arange(rows)[:, None] * labels + best, true_cells)
+    relevant, gain = (np.bincount(true_cells // labels, minlength=rows), 1 / np.log2(np.arange(hits.shape[1]) + 2))
+    metrics = {}
+    for k in (k for k in CUTOFFS if k <= labels):
+        metrics[f"precision_at_{k}"] = float(hits[:, :k].mean())
+        metrics[f"ndcg_at_{k}"] = float((hits[:, :k] @ gain[:k] / gain.cumsum()[relevant.clip(1, k) - 1]).mean())
+    return metrics
