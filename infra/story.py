@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -12,6 +13,7 @@ SECONDS_BETWEEN_PLAIN_LINES = 5
 
 # Users' text (paths, labels, values) is printed as it is, never read as markup.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_silent = ContextVar("silent", default=False)
 
 
 @dataclass
@@ -27,6 +29,9 @@ def say(text: str, style: str | None = None) -> None:
 @contextmanager
 def step(title: str) -> Iterator[Step]:
     """Show that a step is running, and then one line with its result and time."""
+    if _silent.get():
+        yield Step(lambda share, note: None)
+        return
     started = time.monotonic()
     with (_bar if console.is_terminal else _lines)(title) as advance:
         current = Step(advance)
@@ -61,3 +66,13 @@ def _lines(title: str) -> Iterator[Callable[[float, str], None]]:
             say(f"  {title}: {note or f'{share:.0%}'}")
 
     yield advance
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Steps inside this block are details of an outer one, and show nothing."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)

@@ -25,6 +25,7 @@ class Job:
     settings: Training
     training: Path
     validation: Path
+    finish: bool = True  # whether to learn from the validation rows too, at the end
 
 
 def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
@@ -36,7 +37,8 @@ def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
         report(epoch)
     thresholds = _thresholds(trainer.best_network(), validation, job.shape.labels)  # while those rows are unseen
     output.mkdir(parents=True, exist_ok=True)
-    safetensors.torch.save_file(trainer.finish().state_dict(), output / WEIGHTS)
+    network = trainer.finish() if job.finish else trainer.best_network()
+    safetensors.torch.save_file(network.state_dict(), output / WEIGHTS)
     (output / SUMMARY).write_text(json.dumps({"epochs": epochs, "thresholds": thresholds}))
 
 

@@ -1,6 +1,7 @@
-"""Commands about models: train, run, predict, evaluate."""
+"""Commands about models: train, run, predict, evaluate, compare."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -73,3 +74,29 @@ def evaluate(model: str, file: str, version: str | None) -> None:
 
     metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
     terminal.result("\n".join(f"{name:<20}{figure(value)}" for name, value in metrics.items()), metrics)
+
+
+@command
+@click.argument("model")
+@click.option("--vary", multiple=True, required=True, metavar="KEY=A,B,C", help="Given twice, every combination.")
+@click.option("--seeds", type=click.IntRange(1, 100), default=5, show_default=True)
+@click.option("--on", "rows", type=click.Choice(["validation", "holdout"]), default="validation", show_default=True)
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: compare-MODEL.html.")
+@set_option
+def compare(
+    model: str, vary: tuple[str, ...], seeds: int, rows: Any, output: Path | None, overrides: tuple[str, ...]
+) -> None:
+    """Train variants over seeds, with a t-test and an HTML report."""
+    project = terminal.open_project(model, overrides)
+    from ..compare.report import Study, describe_study, write_report
+    from ..compare.trials import run_variant, variants_of
+    from ..project_file import load_project
+
+    file, variants = project.workspace.file, {name: [*overrides, *own] for name, own in variants_of(vary).items()}
+    for settings in variants.values():
+        load_project(file, model, settings)  # a wrong one must not wait for the others to train
+    study = Study(f"{model}, on the {rows} rows", [run_variant(file, model, *v, seeds, rows) for v in variants.items()])
+    output = output or Path(f"compare-{model}.html")
+    write_report(output, f"Variants of {model}", rows, [study])
+    content = {"model": model, "metric": study.metric, "variants": study.summary(), "report": str(output)}
+    terminal.result(f"{describe_study(study)}\nWrote {output}.", content)

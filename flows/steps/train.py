@@ -27,7 +27,7 @@ Runner = Callable[[jobs.Job, Path, Callable[[Epoch], None]], None]
 
 
 def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: str = "Training") -> Bundle:
-    output = run.folder / "fitted"
+    output = run.folder / f"fitted-{dataset.job.settings.seed}"
     with story.step(title) as step:
 
         def report(epoch: Epoch) -> None:
@@ -40,8 +40,11 @@ def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: st
         step.result = f"{len(epochs)} epoch{'s' * (len(epochs) > 1)} at {rate:,.0f} rows/s"
     job = dataset.job
     manifest = Manifest(recipe=dataset.recipe, shape=job.shape, training=job.settings, labels=dataset.labels, **summary)
-    encoder = Encoder(**safetensors.numpy.load_file(dataset.encoder))
-    return Bundle(manifest, encoder, load_network(job.shape, output / jobs.WEIGHTS))
+    return Bundle(manifest, load_encoder(dataset), load_network(job.shape, output / jobs.WEIGHTS))
+
+
+def load_encoder(dataset: Dataset) -> Encoder:
+    return Encoder(**safetensors.numpy.load_file(dataset.encoder))
 
 
 def register(run: OpenRun, bundle: Bundle, parts: Parts, fingerprint: str) -> Version:

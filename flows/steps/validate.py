@@ -74,7 +74,7 @@ def check_views(workspace: Workspace, views: Iterable[tuple[str, View]]) -> list
     return [result for name, view in views for result in refresh_snapshot(workspace, name, view)]
 
 
-def validate(run: OpenRun, stored: Sequence[Version] = ()) -> Snapshot:
+def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun | None = None) -> Snapshot:
     """`stored` versions, the champion first, will be scored on these rows, so their inputs are read too."""
     from ...features.expectations import judge
 
@@ -87,7 +87,8 @@ def validate(run: OpenRun, stored: Sequence[Version] = ()) -> Snapshot:
             except AdloomError as error:
                 obstacles[version.number] = str(error)
         earlier = recipes.get(run.registry.aliases_of(run.name).champion or 0)
-        rule = hash_rule(run.table, run.views, earlier and earlier.split, files[TRAINING][0].column_names())
+        keyed = split_like or run
+        rule = hash_rule(keyed.table, keyed.views, earlier and earlier.split, files[TRAINING][0].column_names())
         wanted = {number: _columns_of(recipe, declared) for number, recipe in recipes.items()}
         extra = {c.target: c for own in wanted.values() for c in own} | {
             (among := column.among(declared)).target: among for column in field_columns(rule.key)

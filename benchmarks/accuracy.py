@@ -1,0 +1,73 @@
+"""Test accuracy with default settings on public data, as the mean over seeds."""
+
+import argparse
+import gzip
+from pathlib import Path
+
+import numpy as np
+
+from adloom.flows.compare.trials import run_variant
+from adloom.flows.scaffold.inspection import Request, inspect
+from adloom.flows.scaffold.writing import add_model
+
+from .harness import print_table, public_data, scratch
+
+CLICKS = {
+    "criteo": ("criteo/criteo.tsv.gz", {"no_header": True, "label": "c1"}),
+    "bank_marketing": ("bank_marketing/bank-additional-full.csv.gz", {"label": "y", "drop": ("duration",)}),
+    "adult": ("adult/adult.data.gz", {"no_header": True, "label": "c15"}),
+}
+SEGMENTS = ("mediamill", "bibtex", "delicious", "mediamill_random")
+SEGMENT_METRICS = ("macro_auc", "stratified_auc", "precision_at_1")
+
+
+def lines_of(path: Path) -> list[str]:
+    with gzip.open(path, "rt") as text:
+        return text.readlines()
+
+
+def prepare(name: str, folder: Path) -> None:
+    """A project with one model, "m", exactly as `adloom init` writes it."""
+    data = public_data()
+    if name in CLICKS:  # by row number i: training if i % 10 < 7, validation at 7, and test above
+        path, options = CLICKS[name]
+        lines = [line for line in lines_of(data / path) if line.strip()]
+        header = [] if options.get("no_header") else [lines.pop(0)]
+        for part, remainders in (("train", range(7)), ("valid", [7]), ("test", [8, 9])):
+            (folder / f"{part}.txt").write_text(
+                "".join(header + [r for i, r in enumerate(lines) if i % 10 in remainders])
+            )
+        options = options | {"valid": str(folder / "valid.txt")}
+    else:
+        (head, *train), (_, *test) = (
+            lines_of(data / name.removesuffix("_random") / f"{p}.txt.gz") for p in ("train", "test")
+        )
+        if name.endswith("_random"):  # parts of the same sizes, drawn at random from both files
+            pooled = train + test
+            np.random.default_rng(0).shuffle(pooled)
+            train, test = pooled[: len(train)], pooled[len(train) :]
+        for part, rows in (("train", train), ("test", test)):
+            (folder / f"{part}.txt").write_text(f"{len(rows)} {head.split(maxsplit=1)[1]}" + "".join(rows))
+        options = {}
+    add_model(
+        str(folder), inspect(Request(str(folder / "train.txt"), name="m", test=str(folder / "test.txt"), **options))
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*CLICKS, *SEGMENTS])
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments, table = parser.parse_args(), []
+    for name in arguments.names:
+        with scratch() as folder:
+            prepare(name, folder)
+            variant = run_variant(folder, "m", name, [], arguments.seeds, "holdout")
+        metrics = ("auc",) if name in CLICKS else SEGMENT_METRICS
+        figures = " / ".join(f"{variant.mean(metric):.4f}" for metric in metrics)
+        table.append([name, figures, f"{variant.spread(metrics[0]):.4f}", f"{variant.mean('seconds'):.0f}"])
+    print_table(["data", "AUC, or macro AUC / stratified AUC / precision at 1", "spread", "seconds to fit"], table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""What the benchmarks share: scratch projects, the two environments, and tables."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+CHECKOUT = Path(__file__).parent.parent
+ADLOOM = str(Path(sys.executable).with_name("adloom"))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="adloom-bench-") as folder:
+        yield Path(folder)
+
+
+def write_project(folder: Path, **project: Any) -> None:
+    (folder / "adloom.yaml").write_text(yaml.safe_dump(project, sort_keys=False))
+
+
+def adloom(folder: Path, *arguments: str) -> Any:
+    """A command's JSON result. A verdict of the gate is a result too."""
+    done = subprocess.run([ADLOOM, *arguments, "--json"], cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode not in (0, 3):
+        sys.exit(done.stdout + done.stderr)
+    return json.loads(done.stdout)
+
+
+def peer(script: str, *arguments: object) -> Any:
+    """The JSON on the last line that a script in `peers/` prints, run in the peers' environment."""
+    python = CHECKOUT / ".venv-peers/bin/python"
+    if not python.exists():
+        sys.exit("The peers are not installed. Run `make .venv-peers/installed`.")
+    command = [python, CHECKOUT / "benchmarks/peers" / script, *map(str, arguments)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
+
+
+def public_data() -> Path:
+    if not os.environ.get("ADLOOM_DATA"):
+        sys.exit("Set ADLOOM_DATA to the folder of public data sets; see docs/benchmarks.md.")
+    return Path(os.environ["ADLOOM_DATA"]).absolute()
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """As Markdown, ready for the docs."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)

@@ -1,0 +1,1 @@
+"""`adloom compare`: variants of a model over seeds, with a t-test and a report."""
