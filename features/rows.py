@@ -27,6 +27,12 @@ class Ragged:
         items = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
         return Ragged.of_lengths(lengths, self.values[items], self.weights[items])
 
+    def __add__(self, other: "Ragged") -> "Ragged":
+        offsets = np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]])
+        return Ragged(
+            offsets, np.concatenate([self.values, other.values]), np.concatenate([self.weights, other.weights])
+        )
+
     def row_of_item(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
@@ -59,6 +65,16 @@ class Examples:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Examples":
         return Examples(self.rows[rows], self.labels[rows], self.weights[rows])
+
+    def __add__(self, other: "Examples") -> "Examples":
+        """Both, in memory."""
+        ours, theirs = self.rows, other.rows
+        numeric, keys = (
+            np.concatenate([ours.numeric, theirs.numeric]),
+            np.concatenate([ours.categorical, theirs.categorical]),
+        )
+        rows = Rows(numeric, keys, tuple(a + b for a, b in zip(ours.lists, theirs.lists, strict=True)))
+        return Examples(rows, self.labels + other.labels, np.concatenate([self.weights, other.weights]))
 
     def targets(self, labels: int) -> np.ndarray:
         """(rows, labels), 0 or 1."""

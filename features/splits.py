@@ -33,7 +33,7 @@ def hash_rule(table: Table, views: dict[str, View], earlier: SplitRule | None, p
     """The key is the group, else the row id, else the inputs as first declared, while the source has them."""
     if identity := table.group or table.row_id:
         return SplitRule(by="hash", key=Fields(categorical=(identity,)), keeps_together=True)
-    if earlier and earlier.by == "hash" and set(earlier.key.names) <= set(present) - {table.label}:
+    if earlier and earlier.by == "hash" and set(earlier.key.names) <= set(present) - {table.label_column}:
         return SplitRule(by="hash", key=earlier.key, keeps_together=earlier.keeps_together)
     lookups = tuple(name for name in entity_columns(views) if name not in table.names)
     key = Fields(numeric=table.numeric, categorical=table.categorical + lookups, lists=table.lists)
@@ -45,28 +45,34 @@ def has_three_times(rows: pl.LazyFrame) -> bool:
     return rows.select(((time > time.min()) & (time < time.max())).any()).collect().item()
 
 
-def shares(table: Table, count: int) -> tuple[float, float]:
+Share = float | timedelta
+
+
+def shares(table: Table, count: int) -> tuple[Share, Share]:
     """Of validation and holdout. A part that has files of its own takes no rows from the source."""
     validation, holdout = (
-        0.0 if isinstance(share, str) else min(share, MAX_HELD_ROWS / count)
+        0.0 if isinstance(share, str) else min(share, MAX_HELD_ROWS / count) if isinstance(share, float) else share
         for share in (table.split.validation, table.split.holdout)
     )
     return validation, holdout
 
 
-def split_by_time(rows: pl.LazyFrame, validation: float, holdout: float) -> tuple[np.ndarray, SplitRule]:
+def split_by_time(rows: pl.LazyFrame, validation: Share, holdout: Share) -> tuple[np.ndarray, SplitRule]:
     """Each row's part. Rows that share a time stay together, and each part gets at least one time."""
     times = rows.select(pl.col(TIME).to_physical()).collect().to_series().to_numpy()
     parts = np.full(len(times), TRAINING, np.int8)
     for part, share in ((HOLDOUT, holdout), (VALIDATION, validation)):
         if share:
             left = times[parts == TRAINING]
-            position = max(0, len(left) - max(1, round(share * len(times))))
+            if isinstance(share, timedelta):
+                cut = left.max() - share // timedelta(microseconds=1) + 1
+            else:
+                position = max(0, len(left) - max(1, round(share * len(times))))
+                cut = np.partition(left, position)[position]
             earliest = left[left > left.min()]
             if part == HOLDOUT and validation:
                 earliest = earliest[earliest > earliest.min()]
-            cut = max(np.partition(left, position)[position], earliest.min())
-            parts[(parts == TRAINING) & (times >= cut)] = part
+            parts[(parts == TRAINING) & (times >= max(cut, earliest.min()))] = part
     newest = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(times[parts != HOLDOUT].max()))
     return parts, SplitRule(by="time", fitted_until=newest)
 

@@ -17,8 +17,9 @@ from .steps.gate import gate, rivals
 from .steps.materialize import materialize
 from .steps.roll_out import keep_champion, roll_out
 from .steps.run import OpenRun
+from .steps.sources import fingerprint_of
 from .steps.train import fit, register
-from .steps.validate import Snapshot, fingerprint_of, validate
+from .steps.validate import Snapshot, validate
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

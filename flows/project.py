@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections import Counter
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from ..features.settings import Table, View, entity_columns
+from ..features.settings import Instant, Table, View, entity_columns
 from ..infra.errors import UsageError
 from ..infra.settings import Name, Section, reject_unknown, suggest
 from ..infra.workspace import Workspace
@@ -20,9 +19,6 @@ from .rollout.settings import RolloutSettings
 def _as_section(section: type) -> BeforeValidator:
     known = [field.name for field in dataclasses.fields(section)]
     return BeforeValidator(lambda given: {} if given is None else reject_unknown(given, known))
-
-
-Instant = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC))]
 
 
 class ModelSettings(Table):
@@ -64,21 +60,31 @@ class ProjectSettings(Section):
         return self
 
     def _problem_with(self, model: ModelSettings) -> str | None:
+        if model.label_entities:
+            view = self.features.get(model.label_entities)
+            if (
+                not view
+                or not view.source
+                or not {*model.names, *view.entity}
+                <= set(entity_columns({n: self.features[n] for n in model.features if n in self.features}))
+                or model.weight
+            ):
+                return "label_entities must be a view with a source, and the model's inputs must all come from views"
         for name in model.features:
             if name not in self.features:
                 return f'there is no view "{name}". {suggest(name, self.features)}'
-            if self.features[name].timestamp and not model.timestamp:
+            if (self.features[name].timestamp or self.features[name].feast) and not model.timestamp:
                 return (
                     f'view "{name}" changes over time, so the model needs a timestamp, or it would train on the future'
                 )
         views = {name: self.features[name] for name in model.features}
         keys, features = entity_columns(views), [name for view in views.values() for name in view.names]
-        names = Counter([*{*model.names, *keys, model.label}, *features])
+        names = Counter([*{*model.names, *keys, model.label_column or ""}, *features])
         numeric = {*model.numeric, *(name for view in views.values() for name in view.numeric)}
         faults = {
             "is both a view's feature and another input, key or label. Rename one": [n for n in names if names[n] > 1],
             "is an entity key, so it cannot be numeric, a list or the label": set(keys)
-            & {*numeric, *model.lists, model.label},
+            & {*numeric, *model.lists, model.label_column},
             "is under optional, but is not an input": set(model.optional) - {*model.names, *keys},
             "has buckets or a temperature, but is not a numeric field": {
                 *model.model.field_buckets,

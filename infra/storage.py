@@ -51,16 +51,21 @@ def fetch_folder(workspace: Workspace, key: str) -> Path:
 
 
 @contextmanager
-def _s3(workspace: Workspace, key: str) -> Iterator[tuple[Any, str, str]]:
+def s3_client(url: str) -> Iterator[Any]:
+    """A client whose failures name `url`."""
     import boto3
     from boto3.exceptions import Boto3Error
     from botocore.exceptions import BotoCoreError, ClientError
 
+    try:
+        yield boto3.Session().client("s3")
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        raise AdloomError(f"{url}: {error}\nCheck the address, and the AWS_* variables.") from error
+
+
+@contextmanager
+def _s3(workspace: Workspace, key: str) -> Iterator[tuple[Any, str, str]]:
     bucket, _, base = workspace.artifacts.removeprefix("s3://").partition("/")
     prefix = f"{base.strip('/')}/{key}/".lstrip("/")
-    try:
-        yield boto3.client("s3"), bucket, prefix
-    except (Boto3Error, BotoCoreError, ClientError) as error:
-        raise AdloomError(
-            f"s3://{bucket}/{prefix}: {error}\nCheck ADLOOM_ARTIFACTS and the AWS_* variables."
-        ) from error
+    with s3_client(f"s3://{bucket}/{prefix}") as client:
+        yield client, bucket, prefix

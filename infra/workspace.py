@@ -37,7 +37,7 @@ class Workspace:
                 "or name another project with --project."
             )
         state = file.parent / ".adloom"
-        if not state.exists():
+        if not (state / ".gitignore").exists():
             state.mkdir(exist_ok=True)
             (state / ".gitignore").write_text("*\n")
         return cls(

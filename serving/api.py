@@ -10,7 +10,6 @@ import numpy as np
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from ..features.store.online import view_id
 from ..infra.errors import StoreUnreachable
 from ..infra.settings import suggest
 from .answers import answer
@@ -121,8 +120,8 @@ class Api:
         for index, key in enumerate(keys):
             if len(key) != len(view.entity):
                 raise Refusal(422, f"keys[{index}] must hold a value for each of: {', '.join(view.entity)}.")
-        rows = self.versions.online.read(view_id(name, view), [[as_key(part) for part in key] for key in keys])
-        return {"rows": [row and dict(zip(view.names, map(as_sent, row.values), strict=True)) for row in rows]}
+        rows = self.versions.lookups.of(name, view)([[as_key(part) for part in key] for key in keys])
+        return {"rows": [row and dict(zip(view.names, map(as_sent, row), strict=True)) for row in rows]}
 
     def _routes(self, model: str) -> Routes:
         if model not in self.versions.routes:

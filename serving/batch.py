@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet
 
+from ..features.labels import is_long, merge_memberships
 from ..features.settings import RESERVED_PREFIX
 from ..features.sources.columns import Column
 from ..features.sources.snapshot import scan_snapshot, write_batch
@@ -79,7 +80,10 @@ def evaluate_files(model: Model, path: str) -> Metrics:
             write_batch(frame, Path(folder), number)
         if not any(Path(folder).iterdir()):
             raise DataRefused(f"{path}: a header, but no rows.")
-        return evaluate(model.bundle, scan_snapshot(Path(folder))).metrics
+        rows, recipe = scan_snapshot(Path(folder)), model.bundle.manifest.recipe
+        return evaluate(
+            model.bundle, merge_memberships(rows) if is_long(rows, recipe.table, recipe.views) else rows
+        ).metrics
 
 
 def _table(model: Model, scores: np.ndarray, top_k: int | None) -> pl.DataFrame:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from ..features.checks import refusal
 from ..features.encoding.frames import rows_of
-from ..features.settings import Source
+from ..features.labels import clicks_from_log, log_columns
+from ..features.settings import LabelLog, Source
 from ..features.sources.columns import INSTANT, TIME, Column, input_columns, table_columns, time_column, with_constants
 from ..features.sources.files import list_files, source_like
 from ..features.sources.reading import SourceFile, convert, explain_absent
 from ..features.store.snapshots import refresh_snapshot
+from ..features.validation.checks import refusal
 from ..infra.errors import DataRefused
 from ..infra.registry import Registry, Version
 from ..infra.workspace import Workspace
@@ -69,7 +70,7 @@ class Model:
 
     def predict_files(self, path: str, keep: Sequence[Column] = ()) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """Blocks of typed rows, in order, each with its (rows, labels) probabilities."""
-        for file in self._files(path):
+        for file in self._files(path, to_score=True):
             for frame in file.strictly_typed([*self._scoring_columns(file.column_names()), *keep]):
                 yield from self._score(frame)
 
@@ -77,17 +78,22 @@ class Model:
         """Typed rows with their labels and features, as training saw its own."""
         recipe = self.bundle.manifest.recipe
         table = recipe.table
-        for file in self._files(path):
-            present = file.column_names()
-            optional = {table.group, table.row_id, table.timestamp and table.timestamp.column}
-            needed = {column.name for column in input_columns(table, recipe.views)} | set(present)
+        log = table.label if isinstance(table.label, LabelLog) else None
+        keys = log_columns(log) if log else []
+        logs = [SourceFile(file, log.source) for file in list_files(log.source, self.workspace.root)] if log else []
+        events = [frame.lazy() for file in logs for frame in file.strictly_typed(keys)]
+        for file in self._files(path, to_score=False):
+            optional = {table.group, table.row_id, not log and table.timestamp and table.timestamp.column}
+            needed = {*(column.name for column in input_columns(table, recipe.views)), *file.column_names()}
             columns = [c for c in table_columns(table, recipe.views) if c.name in needed or c.name not in optional]
-            yield from map(self._with_features, file.strictly_typed(columns))
+            for frame in file.strictly_typed(columns + keys[:-1]):
+                labels = [clicks_from_log(frame.lazy(), pl.concat(events), log)] if log else []
+                yield self._with_features(frame.with_columns(labels))
 
-    def _files(self, path: str) -> list[SourceFile]:
+    def _files(self, path: str, to_score: bool) -> list[SourceFile]:
         table = self.bundle.manifest.recipe.table
         files = list_files(Source(path=path), Path.cwd())
-        return [SourceFile(file, source_like(file, table.source), table.label) for file in files]
+        return [SourceFile(file, source_like(file, table.source), table.label_column, to_score) for file in files]
 
     def _scoring_columns(self, present: Sequence[str]) -> list[Column]:
         recipe = self.bundle.manifest.recipe

@@ -10,7 +10,7 @@ from ..features.encoding.frames import item_weights
 from ..features.encoding.hashing import hash_keys
 from ..features.rows import Ragged, Rows
 from ..features.settings import Fields, entity_columns
-from ..features.store.online import OnlineRows, view_id
+from ..features.store.lookup import Lookup, Lookups
 from ..infra.registry import Version
 from ..trainers.bundle import Bundle
 from ..trainers.metrics.probability import sigmoid
@@ -27,8 +27,8 @@ def readers_of(fields: Fields) -> dict[str, Callable[[Any], Any]]:
 
 
 class Scorer:
-    def __init__(self, version: Version, bundle: Bundle, online: OnlineRows) -> None:
-        self.version, self.bundle, self._online = version, bundle, online
+    def __init__(self, version: Version, bundle: Bundle, lookups: Lookups) -> None:
+        self.version, self.bundle = version, bundle
         recipe = bundle.manifest.recipe
         self.labels, self.task = bundle.manifest.labels, recipe.table.task
         self._readers = dict.fromkeys(entity_columns(recipe.views), as_key) | readers_of(recipe.fields)
@@ -39,7 +39,7 @@ class Scorer:
         self.inputs = {name: _KINDS[self._readers[name]] for name in recipe.sent}
         self.required = set(recipe.required)
         self.sticky = [name for name in (recipe.table.group, *entity_columns(recipe.views)) if name]  # for a canary
-        self._views = [(view_id(name, view), view) for name, view in recipe.views.items()]
+        self._views = [(lookups.of(name, view), view, view.blank) for name, view in recipe.views.items()]
         self.unknown_entities = 0
 
     def warm(self) -> None:
@@ -54,8 +54,8 @@ class Scorer:
         for name in self.inputs:
             columns[name] = self._column(request, name, _ABSENT if name in self.required else self._readers[name](None))
         sent = set(request.context).union(*request.rows)
-        for identity, view in self._views:
-            found = self._look_up(identity, [columns[key] for key in view.entity], len(view.names))
+        for lookup, view, blank in self._views:
+            found = self._look_up(lookup, [columns[key] for key in view.entity], blank)
             for name, values in zip(view.names, found, strict=True):
                 reader = self._readers[name]
                 stored = (
@@ -125,10 +125,9 @@ class Scorer:
         except TypeError as expected:
             raise Refusal(422, f'{place}: "{name}" is {repr(value)[:60]}, and must be {expected}.') from None
 
-    def _look_up(self, identity: str, entity: list[list[Any]], width: int) -> Sequence[Sequence[Any]]:
+    def _look_up(self, lookup: Lookup, entity: list[list[Any]], blank: Sequence[Any]) -> Sequence[Sequence[Any]]:
         """A column per feature, as long as the longest key column."""
         count = max(map(len, entity))
-        rows = self._online.read(identity, list(zip(*(keys * (count // len(keys)) for keys in entity), strict=True)))
+        rows = lookup(list(zip(*(keys * (count // len(keys)) for keys in entity), strict=True)))
         self.unknown_entities += rows.count(None)
-        missing = (None,) * width
-        return list(zip(*(row.values if row else missing for row in rows), strict=True))
+        return list(zip(*[row or blank for row in rows], strict=True))

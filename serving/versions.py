@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..features.settings import View
-from ..features.store.online import OnlineRows, online_address
+from ..features.store.lookup import Lookups
 from ..infra.registry import Aliases, Registry, Rollout
 from ..infra.workspace import Workspace
 from ..trainers.bundle import bundle_of
@@ -35,7 +35,7 @@ class Routes:
 class Versions:
     def __init__(self, workspace: Workspace, deployment: str) -> None:
         self.workspace, self.registry = workspace, Registry(workspace)
-        self.online = OnlineRows(online_address(workspace), self.registry.identity)
+        self.lookups = Lookups(workspace, self.registry)
         self.routes: dict[str, Routes] = {}
         self.views: dict[str, View] = {}
         self.last_live: dict[str, float] = {}  # by model, the time of the last request that was not a replay
@@ -58,9 +58,6 @@ class Versions:
         if state != self._reported[1] or time.monotonic() - self._reported[0] > HEARTBEAT_S:
             self.registry.record_replica(self._replica, self._deployment, state)
             self._reported = time.monotonic(), state
-
-    def failure(self, model: str, number: int) -> str | None:
-        return self._failures.get((model, number), (0, None))[1]
 
     def _follow(self) -> None:
         while not self._stopped.wait(POLL_S):
@@ -92,7 +89,7 @@ class Versions:
             return None
         try:
             version = self.registry.version(model, number)
-            scorer = Scorer(version, bundle_of(self.workspace, version), self.online)
+            scorer = Scorer(version, bundle_of(self.workspace, version), self.lookups)
             scorer.warm()
         except Exception as error:
             log.exception("Version %s of %s did not load.", number, model)

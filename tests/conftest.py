@@ -17,13 +17,15 @@ import yaml
 from hypothesis import settings
 from starlette.requests import Request
 
+from adloom.features.sources.snapshot import scan_snapshot
 from adloom.flows.demo.tour import write_project
 from adloom.flows.engines.owner import Addresses, Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project_file import load_project
-from adloom.flows.steps.run import conduct
+from adloom.flows.steps.run import OpenRun, conduct
+from adloom.flows.steps.validate import validate
 from adloom.infra.ray_node import free_port
-from adloom.infra.registry import Registry
+from adloom.infra.registry import Registry, RunReport
 from adloom.serving import load_model
 from adloom.serving.api import Api
 from adloom.serving.versions import Versions
@@ -81,6 +83,16 @@ class Folder:
 
     def train(self, *overrides, model="m"):
         return conduct(load_project(self.root, model, overrides), model, quick_train)
+
+    def rows(self, *overrides):
+        """The model's checked, typed and labelled rows."""
+        run = OpenRun(load_project(self.root, "m", overrides), "m")
+        shutil.rmtree(run.folder, ignore_errors=True)
+        return scan_snapshot(validate(run).folders[0]).collect()
+
+    def check(self):
+        """A recorded run that stops after the data checks."""
+        return conduct(self.project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
 
     def load(self, model="m", version="latest"):
         return load_model(model, version, self.root)

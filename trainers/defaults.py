@@ -8,6 +8,7 @@ from ..features.settings import Fields
 from .settings import Architecture, Training
 
 Settings = TypeVar("Settings", Architecture, Training)
+FEW_ROWS = 200_000  # up to here, accuracy is worth the time that Muon and a refit cost
 
 
 def default_architecture(given: Architecture, task: str, rows: int, fields: Fields) -> Architecture:
@@ -21,12 +22,23 @@ def default_architecture(given: Architecture, task: str, rows: int, fields: Fiel
 
 def default_training(given: Training, task: str, rows: int, fields: Fields) -> Training:
     given = _filled(
-        given, batch_size=min(4096, max(128, 2 ** round(math.log2(max(rows, 1) / 150)))), learning_rate=1e-3
+        given,
+        batch_size=min(4096, max(128, 2 ** round(math.log2(max(rows, 1) / 150)))),
+        learning_rate=1e-3,
+        refit=rows <= FEW_ROWS,
     )
+    rule = "muon" if rows <= FEW_ROWS else "adam"
     if task == "click":
-        return _filled(given, table_learning_rate=0.01, l2=1000.0, numeric_l2=100.0, weight_decay=0.0)
+        return _filled(
+            given,
+            table_learning_rate=0.01,
+            l2=1000.0,
+            numeric_l2=500.0,
+            optimizer=rule,
+            weight_decay=0.1 * (rule == "muon"),
+        )
     decay = 2.0 if len(fields.numeric) > 32 else 0.0
-    return _filled(given, table_learning_rate=0.05, l2=6.0, numeric_l2=10.0, weight_decay=decay)
+    return _filled(given, table_learning_rate=0.05, l2=6.0, numeric_l2=10.0, optimizer="adam", weight_decay=decay)
 
 
 def _filled(given: Settings, **defaults: Any) -> Settings:

@@ -9,6 +9,7 @@ import polars as pl
 from ..features.encoding.frames import labels_of, rows_of
 from ..features.rows import Ragged
 from ..features.sources.columns import GROUP, LABEL, WEIGHT
+from ..features.sources.snapshot import count_rows
 from ..infra.registry import Metrics
 from .bundle import Bundle
 from .metrics.click import click_metrics
@@ -36,7 +37,7 @@ def score(bundle: Bundle, frames: Iterable[pl.DataFrame], rows: int) -> Scored:
 
 
 def evaluate(bundle: Bundle, rows: pl.LazyFrame) -> Evaluation:
-    if not (count := rows.select(pl.len()).collect().item()):
+    if not (count := count_rows(rows)):
         return Evaluation({MAIN_METRIC[bundle.manifest.recipe.table.task]: None, "rows": 0})
     scored = score(bundle, rows.collect_batches(), count)
     if bundle.manifest.recipe.table.task == "click":

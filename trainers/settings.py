@@ -62,7 +62,10 @@ class Training:
     table_learning_rate: float | None = None  # row-wise Adagrad, for tables
     l2: float | None = None  # on table rows, against the loss summed over an epoch
     numeric_l2: float | None = None  # the same, on AutoDis's meta-embeddings
-    weight_decay: float | None = None  # AdamW's, on the other matrices
+    adapt_l2: bool = True  # whether each field then learns its own
+    optimizer: Literal["adam", "muon"] | None = None  # of hidden matrices
+    weight_decay: float | None = None  # decoupled, on those matrices
+    refit: bool | None = None  # whether to train again, with the validation rows, once the epochs are known
     averaging: bool = True
     negative_rate: float = 1.0  # the share of negative clicks kept
     workers: int = 1

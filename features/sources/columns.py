@@ -7,10 +7,11 @@ from functools import partial
 import polars as pl
 
 from ..keys import key_column, key_of
-from ..settings import RESERVED_PREFIX, Classes, Fields, Table, Timestamp, View, entity_columns
+from ..settings import RESERVED_PREFIX, Aggregate, Classes, Fields, Table, Timestamp, View, entity_columns
 
 # Typed columns that are not inputs, under names that no input can have.
 LABEL, TIME, GROUP, ROW_ID, WEIGHT = (RESERVED_PREFIX + n for n in ("label", "time", "group", "row", "weight"))
+CREATED = RESERVED_PREFIX + "created"
 
 INSTANT = pl.Datetime("us", "UTC")
 WEIGHTED_LIST = pl.List(pl.Struct({"key": pl.String, "weight": pl.Float64}))
@@ -143,6 +144,7 @@ def time_column(timestamp: Timestamp) -> Column:
 
 
 def label_column(table: Table) -> Column:
+    assert isinstance(table.label, str)
     if table.task == "segments":
         return Column(table.label, LABEL, segment_labels, "a list of segments", nested=True)
     classes = table.classes or DEFAULT_CLASSES
@@ -168,13 +170,25 @@ def with_constants(typed: pl.DataFrame, table: Table) -> pl.DataFrame:
 
 def table_columns(table: Table, views: dict[str, View]) -> list[Column]:
     """What a row must bring to be trained on."""
-    columns = [*input_columns(table, views), label_column(table)]
+    columns = [*input_columns(table, views), *([label_column(table)] if table.label_column else [])]
     columns += [Column(name, to, keys) for name, to in ((table.group, GROUP), (table.row_id, ROW_ID)) if name]
     if table.weight:
         columns.append(Column(table.weight, WEIGHT, row_weights, "a weight of zero or more"))
     return columns + ([time_column(table.timestamp)] if table.timestamp else [])
 
 
+def aggregated_column(rule: Aggregate) -> Column | None:
+    if rule.column == "*" or rule.function == "time_since_last":
+        return None
+    if rule.function in ("count", "distinct"):
+        return Column(rule.column, "", keys).among([])
+    return Column(rule.column, "", numbers, "a number").among([])
+
+
 def view_columns(view: View) -> list[Column]:
-    columns = [*(Column(key, key, keys) for key in view.entity), *field_columns(view)]
-    return columns + ([time_column(view.timestamp)] if view.timestamp else [])
+    aggregated = {column.target: column for rule in view.aggregate.values() if (column := aggregated_column(rule))}
+    columns = [Column(key, key, keys) for key in view.entity]
+    columns += aggregated.values() if view.aggregate else field_columns(view)
+    if view.timestamp:
+        columns.append(time_column(view.timestamp))
+    return columns + ([replace(time_column(view.created), target=CREATED)] if view.created else [])

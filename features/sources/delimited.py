@@ -30,11 +30,12 @@ def open_text(file: Path) -> io.TextIOWrapper:
 def records(file: Path, source: Source, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line that it starts on. Slow: for headers and messages."""
     with open_text(file) as text:
-        reader, line = csv.reader(text, delimiter=_separator(file, source), strict=strict), 1
+        lines = islice(text, source.skip_lines, None)
+        reader, line = csv.reader(lines, delimiter=_separator(file, source), strict=strict), 1 + source.skip_lines
         for fields in reader:
             if fields:
                 yield line, fields
-            line = reader.line_num + 1
+            line = reader.line_num + 1 + source.skip_lines
 
 
 def layout(file: Path, source: Source, label: str | None = None) -> tuple[list[str], bool]:
@@ -66,7 +67,7 @@ def read(file: Path, source: Source, wanted: Sequence[str], label: str | None = 
     try:
         batches = pyarrow.csv.open_csv(
             file,
-            pyarrow.csv.ReadOptions(column_names=positions, block_size=BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(column_names=positions, block_size=BLOCK_BYTES, skip_rows=source.skip_lines),
             pyarrow.csv.ParseOptions(delimiter=_separator(file, source), newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(included, pa.large_string()),

@@ -3,20 +3,26 @@
 import glob
 import hashlib
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 from ...infra.errors import DataRefused
 from ..settings import Source
+from .remote import mirror
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv", ".xc": "xc"}
+_FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
 
 
 def list_files(source: Source, root: Path) -> list[Path]:
     """In name order. Inside a folder, names that start with a dot or an underscore are not data."""
-    if "://" in source.path:
-        raise DataRefused(f"{source.path}: a source must be a local file, folder or glob.")
     path = root / Path(source.path).expanduser()
-    if path.is_dir():
+    if source.path.startswith("s3://"):
+        found = mirror(source.path, root / ".adloom" / "s3")
+    elif "://" in source.path:
+        raise DataRefused(f"{source.path}: a source is a file, a folder, a glob or an s3:// address.")
+    elif path.is_dir():
         found = [
             file
             for file in path.rglob("*")
@@ -40,13 +46,20 @@ def format_of(file: Path, source: Source) -> str:
     return source.format or _FORMATS.get(ending(file), "csv")
 
 
+def partitions_of(file: Path) -> dict[str, str | None]:
+    """The Hive partitions among the folders just above a file, as in `day=2026-01-02/part-0.parquet`."""
+    folders = [part.partition("=") for part in takewhile(lambda part: "=" in part[1:], reversed(file.parent.parts))]
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, _, value in folders}
+
+
 def source_like(file: Path, source: Source) -> Source:
-    """A file to score is read as the model's source is, unless its name says that it is of another kind."""
-    if ending(file) in _FORMATS and ending(file) != ending(Path(source.path)) and ending(Path(source.path)):
-        return Source(path=str(file), columns=source.columns)
+    """Another file is read as the model's source is, unless its name says that it is of another kind."""
+    changes: dict[str, object] = {"path": str(file)}
+    if ending(file) in _FORMATS and ending(Path(source.path)) not in (ending(file), ""):
+        changes |= {"separator": None, "skip_lines": 0}
     if _FORMATS.get(ending(file), source.format) != source.format:
-        return source.model_copy(update={"path": str(file), "format": None})
-    return source.model_copy(update={"path": str(file)})
+        changes |= {"format": None}
+    return source.model_copy(update=changes)
 
 
 def fingerprint(files: Iterable[Path], text: bytes = b"") -> str:

@@ -8,53 +8,64 @@ from pathlib import Path
 import polars as pl
 
 from ..settings import RESERVED_PREFIX
-from .columns import LABEL, Column
-from .reading import SourceFile, explain_absent
+from .columns import Column
+from .reading import LINE, SourceFile, TimeFilter, explain_absent
 
 FILE = RESERVED_PREFIX + "file"  # the index of the file that a row came from
 
 
 @dataclass
 class Profile:
-    """Counts and examples are by typed column. An example is a message about the first offending row or file."""
+    """Counts and examples are by typed column. An example is the first offending row or file, and a message."""
 
     name: str
     columns: Sequence[Column]
     rows: int = 0
-    positives: int = 0
+    left_out: int = 0  # by time
     filled: Counter[str] = field(default_factory=Counter)
     misfits: Counter[str] = field(default_factory=Counter)
     absent: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
+    examples: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def is_sound(self, column: Column) -> bool:
         return not (self.absent[column.target] or self.misfits[column.target]) and self.filled[column.target] > 0
 
 
 def take_snapshot(
-    files: Sequence[SourceFile], columns: Sequence[Column], folder: Path, name: str, extra: Sequence[Column] = ()
+    files: Sequence[SourceFile],
+    columns: Sequence[Column],
+    folder: Path,
+    name: str,
+    extra: Sequence[Column] = (),
+    keep: TimeFilter | None = None,
 ) -> Profile:
-    """Adds to what `folder` holds. `extra` columns are read where they can be, and are not judged."""
-    folder.mkdir(parents=True, exist_ok=True)
-    profile, written = Profile(name, columns), len(list(folder.iterdir()))
-    for index, file in enumerate(files, written):
+    """`extra` columns are read where they can be, and are not judged."""
+    folder.mkdir(parents=True)
+    profile, every, written = Profile(name, columns), (*columns, *extra), 0
+    for index, file in enumerate(files):
         present = file.column_names()
-        absent = [column for column in (*columns, *extra) if column.name not in present]
+        absent = [column for column in every if column.name not in present]
         for column in absent:
             profile.absent[column.target] += 1
-            profile.examples.setdefault(column.target, explain_absent(file.path, column.name, present))
+            profile.examples.setdefault(
+                column.target, (str(file.path), explain_absent(file.path, column.name, present))
+            )
         if set(absent) & set(columns):
             continue
-        for frame, misfits in file.typed([column for column in (*columns, *extra) if column not in absent]):
+        for frame, misfits, left_out in file.typed([column for column in every if column not in absent], keep):
             frame = frame.with_columns(column.blank(len(frame)) for column in absent)
-            frame = frame.select(*(pl.col(c.target) for c in (*columns, *extra)), pl.lit(index, pl.UInt32).alias(FILE))
+            frame = frame.select(*(c.target for c in every), LINE, pl.lit(index, pl.UInt32).alias(FILE))
             write_batch(frame, folder, written)
             written += 1
-            _count(profile, frame)
+            profile.rows, profile.left_out = profile.rows + len(frame), profile.left_out + left_out
+            for values in frame:
+                profile.filled[values.name] += (
+                    int((values.list.len() > 0).sum()) if values.dtype == pl.List else values.count()
+                )
             for misfit in misfits:
                 profile.misfits[misfit.column.target] += misfit.count
                 if misfit.column.target not in profile.examples:
-                    profile.examples[misfit.column.target] = misfit.explain(file.place(misfit.row))
+                    profile.examples[misfit.column.target] = (place := file.place(misfit.row)), misfit.explain(place)
     return profile
 
 
@@ -71,10 +82,5 @@ def read_snapshot(folder: Path) -> Iterator[pl.DataFrame]:
         yield pl.read_parquet(file, glob=False)
 
 
-def _count(profile: Profile, frame: pl.DataFrame) -> None:
-    profile.rows += len(frame)
-    for values in frame:
-        filled = int((values.list.len() > 0).sum()) if values.dtype == pl.List else values.count()
-        profile.filled[values.name] += filled
-        if values.name == LABEL:
-            profile.positives += filled if values.dtype == pl.List else int(values.sum())
+def count_rows(rows: pl.LazyFrame) -> int:
+    return rows.select(pl.len()).collect().item()

@@ -1,6 +1,6 @@
 """Feast's offline store, on Polars and the views' snapshots."""
 
-from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 import pandas as pd
@@ -13,10 +13,11 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
 from ..keys import key_column
-from ..settings import RESERVED_PREFIX
+from ..settings import View
 from ..sources.columns import INSTANT, TIME
 from . import join
 
+DEFINITION_TAG = "adloom_definition"
 EVENT_TIME = "event_timestamp"  # Feast's name for the time in an entity frame
 
 
@@ -25,7 +26,7 @@ class PolarsOfflineStoreConfig(FeastConfigBaseModel):
 
 
 class PolarsJob(RetrievalJob):
-    def __init__(self, frame: pl.LazyFrame, full_feature_names: bool = False) -> None:
+    def __init__(self, frame: pl.DataFrame, full_feature_names: bool = False) -> None:
         self.frame = frame
         self._full_feature_names = full_feature_names
 
@@ -42,10 +43,10 @@ class PolarsJob(RetrievalJob):
         return None
 
     def _to_df_internal(self, timeout: int | None = None) -> pd.DataFrame:
-        return self.frame.collect().to_pandas()
+        return self.frame.to_pandas()
 
     def _to_arrow_internal(self, timeout: int | None = None) -> pa.Table:
-        return self.frame.collect().to_arrow()
+        return self.frame.to_arrow()
 
 
 class PolarsOfflineStore(OfflineStore):
@@ -63,51 +64,29 @@ class PolarsOfflineStore(OfflineStore):
             raise ValueError(f"adloom's offline store takes a frame of entity keys and {EVENT_TIME}.")
         events = pl.DataFrame(entity_df)
         time = events[TIME if TIME in events.columns else EVENT_TIME].cast(INSTANT).alias(TIME)
-        joined = [events.lazy()]
+        joined = events.get_columns()
         for view in feature_views:
-            entity = entity_of(view)
+            definition = definition_of(view)
             names = {
-                feature.name: f"{view.name}__{feature.name}" if full_feature_names else feature.name
-                for feature in view.features
-                if f"{view.name}:{feature.name}" in feature_refs
+                name: f"{view.name}__{name}" if full_feature_names else name
+                for name in definition.names
+                if f"{view.name}:{name}" in feature_refs
             }
-            lookups = pl.LazyFrame([time, *(key_column(events[key]).alias(key) for key in entity)])
-            rows = _scan(config, view.batch_source).select(TIME, *entity, *names)
-            joined.append(join.as_of(lookups, rows, entity, view.ttl or None).select(*names).rename(names))
-        return PolarsJob(pl.concat(joined, how="horizontal"), full_feature_names)
-
-    @staticmethod
-    def pull_latest_from_table_or_query(
-        config: RepoConfig,
-        data_source: DataSource,
-        join_key_columns: list[str],
-        feature_name_columns: list[str],
-        timestamp_field: str,
-        created_timestamp_column: str | None,
-        start_date: datetime,
-        end_date: datetime,
-    ) -> PolarsJob:
-        rows = _scan(config, data_source).select(*join_key_columns, *feature_name_columns, TIME)
-        return PolarsJob(join.latest(rows, join_key_columns, start_date, end_date))
+            queries = pl.DataFrame([time, *(key_column(events[key]).alias(key) for key in definition.entity)])
+            joined.extend(join.as_of(queries, scan_source(config, view), definition).select(*names).rename(names))
+        return PolarsJob(pl.DataFrame(joined), full_feature_names)
 
     def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
         """Great Expectations has already judged the snapshot."""
 
 
-def entity_of(view: FeatureView) -> list[str]:
-    """In the order declared, which Feast's registry does not keep."""
-    return in_declared_order(view, [column.name for column in view.entity_columns])
+def definition_of(view: FeatureView) -> View:
+    return _parsed(view.tags[DEFINITION_TAG])
 
 
-def features_of(view: FeatureView) -> list[str]:
-    return in_declared_order(view, [feature.name for feature in view.features])
+def scan_source(config: RepoConfig, view: FeatureView) -> pl.LazyFrame:
+    assert isinstance(view.batch_source, FileSource) and config.repo_path
+    return pl.scan_parquet(config.repo_path / view.batch_source.path, glob=False, hive_partitioning=False)
 
 
-def in_declared_order(view: FeatureView, names: list[str]) -> list[str]:
-    positions = {column.name: int(column.tags[RESERVED_PREFIX + "position"]) for column in view.schema}
-    return sorted(names, key=positions.__getitem__)
-
-
-def _scan(config: RepoConfig, source: DataSource | None) -> pl.LazyFrame:
-    assert isinstance(source, FileSource) and config.repo_path
-    return pl.scan_parquet(config.repo_path / source.path, glob=False, hive_partitioning=False)
+_parsed = lru_cache(View.model_validate_json)

@@ -7,6 +7,7 @@ Stock Feast spends its time on one protobuf per value. The engine writes without
 import json
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any, Literal, cast
 
 import polars as pl
@@ -22,12 +23,14 @@ from feast.repo_config import FeastConfigBaseModel
 from feast.type_map import feast_value_type_to_python_type
 from feast.utils import make_tzaware
 
+from ...infra.storage import staged
 from ..keys import key_of
 from ..sources.columns import TIME
-from .feast_offline import PolarsOfflineStore, entity_of, features_of
-from .online import Key, OnlineRow, OnlineRows
+from .feast_offline import definition_of, scan_source
+from .join import current
+from .online import Key, OnlineRow, OnlineRows, Rows, new_edition
 
-BEGINNING = datetime(1, 1, 2, tzinfo=UTC)  # materializing from here replaces a view's whole table
+BEGINNING = datetime(1, 1, 2, tzinfo=UTC)  # materializing from here also removes entities that are gone
 FROZEN_TAG = "adloom_frozen"  # the project's present is not the clock, so online rows do not age
 CHUNK_ROWS = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -55,7 +58,7 @@ class PackedOnlineStore(OnlineStore):
         entity_keys: list[EntityKey],
         requested_features: list[str] | None = None,
     ) -> list[tuple[datetime | None, dict[str, Value] | None]]:
-        entity, names = entity_of(table), features_of(table)
+        entity, names = definition_of(table).entity, definition_of(table).names
         return [
             (_EPOCH + row.stamped * _MICROSECOND, dict(zip(names, map(_proto, row.values), strict=True)))
             if row
@@ -70,11 +73,11 @@ class PackedOnlineStore(OnlineStore):
         data: list[tuple[EntityKey, dict[str, Value], datetime, datetime | None]],
         progress: Callable[[int], Any] | None,
     ) -> None:
-        entity, names, lifetime = entity_of(table), features_of(table), _lifetime(table)
+        entity, names, lifetime = definition_of(table).entity, definition_of(table).names, _lifetime(table)
         rows = []
         for key, values, time, _ in data:
             stamped = (make_tzaware(time) - _EPOCH) // _MICROSECOND
-            plain = [feast_value_type_to_python_type(values[name]) for name in names]
+            plain = tuple(feast_value_type_to_python_type(values[name]) for name in names)
             rows.append((_key(key, entity), OnlineRow(stamped, lifetime and stamped + lifetime, plain)))
         self.rows(config).merge(table.name, rows)
 
@@ -99,33 +102,58 @@ class PackingEngine(ComputeEngine):
 
     def _materialize_one(self, registry: BaseRegistry, task: MaterializationTask, **_: Any) -> LocalMaterializationJob:
         view = task.feature_view
-        assert isinstance(view, FeatureView) and view.batch_source and isinstance(self.online_store, PackedOnlineStore)
-        start = max(task.start_time, task.end_time - view.ttl) if view.ttl else task.start_time
-        latest = PolarsOfflineStore.pull_latest_from_table_or_query(
-            self.repo_config, view.batch_source, entity_of(view), features_of(view), TIME, None, start, task.end_time
-        )
-        chunks = (_rows_of(frame, view) for frame in latest.frame.collect_batches(chunk_size=CHUNK_ROWS))
+        assert isinstance(view, FeatureView) and isinstance(self.online_store, PackedOnlineStore)
         rows = self.online_store.rows(self.repo_config)
+        wanted = current(scan_source(self.repo_config, view), definition_of(view), task.end_time)
         if task.start_time <= BEGINNING:
-            rows.replace(view.name, chunks, task.end_time)
+            assert self.repo_config.repo_path
+            _mirror(rows, view, wanted, task.end_time, self.repo_config.repo_path / "online" / f"{view.name}.parquet")
         else:
-            for chunk in chunks:
+            for chunk in _chunks(wanted.filter(pl.col(TIME) >= task.start_time), view):
                 rows.merge(view.name, chunk)
         return LocalMaterializationJob(job_id=view.name, status=MaterializationJobStatus.SUCCEEDED)
 
 
-def _rows_of(frame: pl.DataFrame, view: FeatureView) -> Iterator[tuple[Key, OnlineRow]]:
-    lifetime = _lifetime(view)
-    keys, values = frame.select(entity_of(view)).rows(), frame.select(features_of(view)).rows()
-    for key, stamped, row in zip(keys, frame[TIME].to_physical().to_list(), values, strict=True):
-        yield key, OnlineRow(stamped, lifetime and stamped + lifetime, row)
+def _mirror(rows: OnlineRows, view: FeatureView, wanted: pl.DataFrame, as_of: datetime, record: Path) -> None:
+    """Make the table hold exactly `wanted`, by writing only what differs from the record of what it holds.
+
+    The record is removed before the first write and saved after the last, so a killed run is followed by a full one.
+    """
+    held, edition, entity = None, new_edition(as_of), definition_of(view).entity
+    if record.exists():
+        with record.open("rb") as file:
+            if pl.read_parquet_metadata(file)["state"] == f"{rows.edition(view.name)} {_lifetime(view)}":
+                held = pl.read_parquet(record, glob=False)
+        record.unlink()
+    if held is None:
+        rows.replace(view.name, _chunks(wanted, view), edition)
+    else:
+        pairs = wanted.select(entity, new=pl.struct(pl.all())).join(
+            held.select(entity, old=pl.struct(pl.all())), entity, "left"
+        )
+        changed = pairs.filter(pl.col("new").ne_missing(pl.col("old"))).select("new").unnest("new")
+        rows.amend(view.name, _chunks(changed, view), held.select(entity).join(wanted, entity, "anti").rows(), edition)
+    with staged(record) as draft:
+        wanted.write_parquet(draft, compression="lz4", metadata={"state": f"{edition} {_lifetime(view)}"})
+
+
+def _chunks(frame: pl.DataFrame, view: FeatureView) -> Iterator[Rows]:
+    definition, lifetime = definition_of(view), _lifetime(view)
+    for part in frame.sort(definition.entity).iter_slices(CHUNK_ROWS):  # in order, SQLite only appends to its tree
+        keys, values = part.select(definition.entity).rows(), part.select(definition.names).rows()
+        times = part[TIME].to_physical().to_list()
+        yield zip(
+            keys,
+            (OnlineRow(t, lifetime and t + lifetime, row) for t, row in zip(times, values, strict=True)),
+            strict=True,
+        )
 
 
 def _lifetime(view: FeatureView) -> int | None:
     return view.ttl // _MICROSECOND if view.ttl and FROZEN_TAG not in view.tags else None
 
 
-def _key(key: EntityKey, entity: list[str]) -> Key:
+def _key(key: EntityKey, entity: Sequence[str]) -> Key:
     values = dict(zip(key.join_keys, key.entity_values, strict=True))
     return [key_of(feast_value_type_to_python_type(values[name])) for name in entity]
 

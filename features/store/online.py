@@ -1,10 +1,11 @@
 """Online rows, each packed into one value. Serving and Feast's plug-ins both go through here."""
 
+import secrets
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -14,13 +15,17 @@ from ..settings import View
 from .tables import Chunk, open_tables
 
 Key = Sequence[str | None]  # a value per entity column
-_PRESENT = ""  # no entity has this key. Its row holds the table's instant, and is missing if the table is.
+CACHED_ROWS = 100_000  # per view
+_EDITION = ""  # no entity has this key. Its value changes with every write, and is missing if the table is.
 
 
-class OnlineRow(NamedTuple):
+class OnlineRow(msgspec.Struct, array_like=True, gc=False):
     stamped: int  # microseconds since 1970
     expires: int | None  # the last microsecond of its TTL, by the clock
-    values: Sequence[Any]  # in the order of the view's `names`
+    values: tuple[Any, ...]  # in the order of the view's `names`
+
+
+Rows = Iterable[tuple[Key, OnlineRow]]
 
 
 def online_address(workspace: Workspace) -> str:
@@ -29,47 +34,64 @@ def online_address(workspace: Workspace) -> str:
 
 def view_id(name: str, view: View) -> str:
     """Each definition is a Feast view of its own, so an edit never changes what a serving version receives."""
-    return f"{name.replace('-', '_').replace('__', '_')}_{view.digest()[:8]}"
+    return f"{'_'.join(name.replace('-', ' ').replace('_', ' ').split())}_{view.digest()[:8]}"
+
+
+def new_edition(as_of: datetime) -> str:
+    return f"{as_of.isoformat()} {secrets.token_hex(4)}"
 
 
 class OnlineRows:
-    def __init__(self, address: str, project: str) -> None:
-        self._tables = open_tables(address)
-        self._prefix = f"{project}:"
-        self._decode = msgspec.msgpack.Decoder(OnlineRow).decode
-        self._encode = msgspec.msgpack.Encoder().encode
+    def __init__(self, address: str, project: str, cached_rows: int = CACHED_ROWS) -> None:
+        self._tables, self._prefix, self._cached_rows = open_tables(address), f"{project}:", cached_rows
+        self._decode, self._encode = msgspec.msgpack.Decoder(OnlineRow).decode, msgspec.msgpack.Encoder().encode
+        self._caches: dict[str, tuple[bytes, dict[str | None, OnlineRow | None]]] = {}
 
     def read(self, view: str, keys: Sequence[Key], expired: bool = False) -> list[OnlineRow | None]:
-        """None for an unknown entity and, unless `expired`, for one whose row is past its TTL."""
-        texts = [_text(key) for key in keys]
-        wanted = list(set(texts) - {None})
-        present, *packed = self._tables.get(self._prefix + view, [_PRESENT, *wanted])  # pyright: ignore[reportArgumentType]
-        if present is None:
+        """None for an unknown entity and, unless `expired`, for one whose row is past its TTL.
+
+        One round trip fetches the rows that are not cached, and the edition that says if the cache still holds.
+        """
+        texts = [key[0] for key in keys] if keys and len(keys[0]) == 1 else list(map(_text, keys))
+        cached_edition, cache = self._caches.get(view, (b"", {}))
+        wanted = [text for text in set(texts).difference(cache) if text]
+        edition, *packed = self._tables.get(self._prefix + view, [_EDITION, *wanted])
+        if edition is None:
             raise StoreUnreachable(f'View "{view}" is not in the online store. Run `adloom materialize`.')
-        now = time.time_ns() // 1000
-        rows = ((text, self._decode(row)) for text, row in zip(wanted, packed, strict=True) if row)
-        live = {text: row for text, row in rows if expired or row.expires is None or now <= row.expires}
-        return [live.get(text) for text in texts]
+        if cache and edition != cached_edition:
+            self._caches.pop(view, None)
+            return self.read(view, keys, expired)
+        cache.update(zip(wanted, [row and self._decode(row) for row in packed], strict=True))  # pyright: ignore
+        self._caches[view] = edition, cache if len(cache) <= self._cached_rows else {}
+        now = -1 << 63 if expired else time.time_ns() // 1000
+        return [row if row and (row.expires is None or now <= row.expires) else None for row in map(cache.get, texts)]
 
-    def replace(self, view: str, chunks: Iterable[Iterable[tuple[Key, OnlineRow]]], as_of: datetime) -> None:
+    def replace(self, view: str, chunks: Iterable[Rows], edition: str) -> None:
         packed = filter(None, map(self._pack, chunks))
-        self._tables.replace(self._prefix + view, chain(packed, [{_PRESENT: as_of.isoformat().encode()}]))
+        self._tables.replace(self._prefix + view, chain(packed, [{_EDITION: edition.encode()}]))
 
-    def merge(self, view: str, rows: Iterable[tuple[Key, OnlineRow]]) -> None:
+    def amend(self, view: str, chunks: Iterable[Rows], removed: Iterable[Key], edition: str) -> None:
+        for packed in filter(None, map(self._pack, chunks)):
+            self._tables.put(self._prefix + view, packed)
+        self._tables.delete(self._prefix + view, [text for key in removed if (text := _text(key))])
+        self._tables.put(self._prefix + view, {_EDITION: edition.encode()})
+
+    def merge(self, view: str, rows: Rows) -> None:
         """Write rows, but never an older one over a newer one."""
-        fresh = self._pack(sorted(rows, key=lambda item: item[1].stamped))
-        present, *stored = self._tables.get(self._prefix + view, [_PRESENT, *fresh])
-        kept = {
-            text: new
-            for (text, new), old in zip(fresh.items(), stored, strict=True)
-            if old is None or self._decode(new).stamped >= self._decode(old).stamped
-        }
-        self._tables.put(self._prefix + view, kept | {_PRESENT: present or datetime.now(UTC).isoformat().encode()})
+        rows, as_of = sorted(rows, key=lambda item: item[1].stamped), self.as_of(view)
+        stored = self.read(view, [key for key, _ in rows], expired=True) if as_of else [None] * len(rows)
+        kept = [
+            (key, new) for (key, new), old in zip(rows, stored, strict=True) if not old or new.stamped >= old.stamped
+        ]
+        self.amend(view, [kept], [], new_edition(as_of or datetime.now(UTC)))
+
+    def edition(self, view: str) -> str | None:
+        (edition,) = self._tables.get(self._prefix + view, [_EDITION])
+        return edition.decode() if edition else None
 
     def as_of(self, view: str) -> datetime | None:
         """The project's present when the view was last materialized, if it ever was."""
-        (instant,) = self._tables.get(self._prefix + view, [_PRESENT])
-        return datetime.fromisoformat(instant.decode()) if instant else None
+        return datetime.fromisoformat(edition.split()[0]) if (edition := self.edition(view)) else None
 
     def count(self, view: str) -> int:
         return max(0, self._tables.count(self._prefix + view) - 1)
@@ -77,7 +99,7 @@ class OnlineRows:
     def drop(self, view: str) -> None:
         self._tables.replace(self._prefix + view, [])
 
-    def _pack(self, rows: Iterable[tuple[Key, OnlineRow]]) -> Chunk:
+    def _pack(self, rows: Rows) -> Chunk:
         return {text: self._encode(row) for key, row in rows if (text := _text(key))}
 
 

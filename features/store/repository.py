@@ -11,10 +11,11 @@ from feast.types import Float64, Json, String
 from ...infra.registry import Registry
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
-from ..settings import RESERVED_PREFIX, View
+from ..settings import View
 from ..sources.columns import TIME
-from .feast_offline import PolarsJob
+from .feast_offline import DEFINITION_TAG, PolarsJob
 from .feast_online import BEGINNING, FROZEN_TAG
+from .foreign import ForeignView
 from .online import OnlineRows, online_address, view_id
 from .snapshots import snapshot_path
 
@@ -59,14 +60,17 @@ class Repository:
 
     def join(self, events: pl.DataFrame, views: dict[str, View]) -> pl.DataFrame:
         """Add each view's features as of each event. A view's key may come from an earlier view."""
-        self._apply([view for view in views.items() if view_id(*view) not in self._applied], {})
+        own = [(name, view) for name, view in views.items() if not view.feast]
+        self._apply([view for view in own if view_id(*view) not in self._applied], {})
         for name, view in views.items():
-            references = [f"{view_id(name, view)}:{feature}" for feature in view.names]
             # Feast hands any frame to the offline store, and a Polars one needs no conversion.
-            lookups: Any = events.select(*view.entity, TIME)
-            job = self.store.get_historical_features(lookups, references)
+            queries: Any = events.select(*view.entity, TIME)
+            if view.feast:
+                events = events.with_columns(ForeignView(self._workspace.root, name, view).as_of(queries))
+                continue
+            job = self.store.get_historical_features(queries, [f"{view_id(name, view)}:{f}" for f in view.names])
             assert isinstance(job, PolarsJob)
-            events = events.with_columns(job.frame.select(view.names).collect())
+            events = events.with_columns(job.frame.select(view.names))
         return events
 
     def _apply(self, views: list[NamedView], tags: dict[str, str]) -> None:
@@ -83,13 +87,10 @@ class Repository:
             objects[identity] = FeatureView(
                 name=identity,
                 entities=entities,
-                schema=[
-                    Field(name=column, dtype=types.get(column, String), tags={RESERVED_PREFIX + "position": str(i)})
-                    for i, column in enumerate(view.entity + view.names)
-                ],
+                schema=[Field(name=name, dtype=types.get(name, String)) for name in view.entity + view.names],
                 source=FileSource(name=identity, path=str(path), timestamp_field=TIME),
                 ttl=view.ttl or timedelta(0),
-                tags=tags,
+                tags=tags | {DEFINITION_TAG: view.model_dump_json()},
             )
         if objects:
             with self._workspace.lock("feast"):

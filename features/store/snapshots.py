@@ -6,14 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
+from ...infra.registry import Registry
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
-from ..checks import Check, CheckResult, refusal, source_checks
 from ..settings import View
 from ..sources.columns import INSTANT, TIME, view_columns
 from ..sources.files import fingerprint, list_files
-from ..sources.reading import SourceFile
+from ..sources.periods import Period
+from ..sources.reading import LINE, SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
+from ..validation.checks import Check, CheckResult, refusal, source_checks
+from ..validation.content import judge_content
 from .online import view_id
 
 ALWAYS = datetime(1, 1, 3, tzinfo=UTC)  # the time of a static view's rows
@@ -37,23 +40,29 @@ def scan_view(workspace: Workspace, name: str, view: View) -> pl.LazyFrame:
 
 def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckResult]:
     """Read the source again if it has changed. Refused data never replaces the last accepted copy."""
+    if view.source is None:
+        return []
     files = list_files(view.source, workspace.root)
-    content = fingerprint(files)
+    content = fingerprint(files, repr(view.expectations).encode())
     if content == snapshot_fingerprint(workspace, name, view):
         return []
-    from ..expectations import judge
+    from ..validation.expectations import judge
 
     with tempfile.TemporaryDirectory(dir=workspace.folder("scratch")) as scratch:
         folder = Path(scratch) / "rows"
+        sources, columns = [SourceFile(file, view.source) for file in files], view_columns(view)
         profile = take_snapshot(
-            [SourceFile(f, view.source) for f in files], view_columns(view), folder, view.source.path
+            sources, columns, folder, view.source.path, keep=Period(excluded=view.source.exclude).holds
         )
-        checks = list(source_checks(profile))
-        if profile.rows and not view.timestamp:
-            checks.append(_unique_keys(scan_snapshot(folder), view))
-        results = judge(checks)
+        results = judge(list(source_checks(profile)))
         if not refusal(results):
-            rows = scan_snapshot(folder).drop(FILE)
+            rows = scan_snapshot(folder)
+            checks = [] if view.timestamp else [_unique_keys(rows, view, profile.name)]
+            results += judge_content(
+                Registry(workspace), f"view {view_id(name, view)}", view, sources, rows, columns, True, checks
+            )
+        if not refusal(results):
+            rows = scan_snapshot(folder).drop(FILE, LINE)
             if not view.timestamp:
                 rows = rows.with_columns(pl.lit(ALWAYS, INSTANT).alias(TIME))
             with staged(snapshot_path(workspace, name, view)) as draft:
@@ -61,11 +70,11 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckR
     return results
 
 
-def _unique_keys(rows: pl.LazyFrame, view: View) -> Check:
+def _unique_keys(rows: pl.LazyFrame, view: View, source: str) -> Check:
     keys = rows.select(view.entity).drop_nulls().collect()
     repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
     explanation = (
-        f"{view.source.path}: {', '.join(view.entity)} is not unique ({len(repeated):,} keys repeat, first "
+        f"{source}: {', '.join(view.entity)} is not unique ({len(repeated):,} keys repeat, first "
         f"{', '.join(repeated.row(0)) if len(repeated) else ''}). Keep one row per key, or give the view a timestamp."
     )
-    return Check(view.source.path, "repeated keys", ", ".join(view.entity), len(repeated), None, 0, explanation)
+    return Check("repeated keys", ", ".join(view.entity), len(repeated), None, 0, explanation, source)

@@ -10,6 +10,7 @@ from ...infra.errors import StoreUnreachable
 
 Chunk = dict[str, bytes]
 REDIS_TIMEOUT_S = 2
+MAX_KEYS = 10_000  # in one statement: under SQLite's limit on variables, and brief for Redis
 
 
 class Tables(Protocol):
@@ -18,6 +19,8 @@ class Tables(Protocol):
     def count(self, table: str) -> int: ...
 
     def put(self, table: str, rows: Chunk) -> None: ...
+
+    def delete(self, table: str, keys: Sequence[str]) -> None: ...
 
     def replace(self, table: str, chunks: Iterable[Chunk]) -> None:
         """Readers see the old table or the new one, even if the writer is killed."""
@@ -28,8 +31,6 @@ def open_tables(address: str) -> Tables:
 
 
 class SqliteTables:
-    MAX_KEYS = 10_000  # per statement, under SQLite's limit on variables
-
     def __init__(self, path: str) -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect(path, timeout=60, check_same_thread=False)
@@ -42,8 +43,8 @@ class SqliteTables:
     def get(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         found: Chunk = {}
         with self._connection() as db:
-            for start in range(0, len(keys), self.MAX_KEYS):
-                some = keys[start : start + self.MAX_KEYS]
+            for start in range(0, len(keys), MAX_KEYS):
+                some = keys[start : start + MAX_KEYS]
                 marks = ",".join("?" * len(some))
                 found.update(
                     db.execute(f"SELECT key, row FROM packed WHERE view = ? AND key IN ({marks})", (table, *some))
@@ -57,6 +58,10 @@ class SqliteTables:
     def put(self, table: str, rows: Chunk) -> None:
         with self._connection() as db, db:
             self._insert(db, table, rows)
+
+    def delete(self, table: str, keys: Sequence[str]) -> None:
+        with self._connection() as db, db:
+            db.executemany("DELETE FROM packed WHERE view = ? AND key = ?", ((table, key) for key in keys))
 
     def replace(self, table: str, chunks: Iterable[Chunk]) -> None:
         with self._connection() as db, db:
@@ -97,6 +102,11 @@ class RedisTables:
     def put(self, table: str, rows: Chunk) -> None:
         with self._connection() as client:
             client.hset(table, mapping=rows)
+
+    def delete(self, table: str, keys: Sequence[str]) -> None:
+        with self._connection() as client:
+            for start in range(0, len(keys), MAX_KEYS):
+                client.hdel(table, *keys[start : start + MAX_KEYS])
 
     def replace(self, table: str, chunks: Iterable[Chunk]) -> None:
         draft = f"{table}:draft"

@@ -1,4 +1,4 @@
-"""Commands about data: init, validate, materialize."""
+"""Commands about data: init, validate, accept, materialize, features."""
 
 from typing import Any
 
@@ -53,3 +53,38 @@ def materialize() -> None:
     lines = [f"{view.name}: {view.entities:,} entities, as of {view.as_of:%Y-%m-%d %H:%M:%S} UTC" for view in views]
     content = {view.name: {"entities": view.entities, "as_of": view.as_of} for view in views}
     terminal.result("\n".join(lines) or "The project has no feature views.", {"views": content})
+
+
+@command
+@click.argument("view", required=False)
+@click.argument("key", nargs=-1)
+@click.option("--at", metavar="TIME", help="As training would see it at this time. Default: as it is online.")
+def features(view: str | None, key: tuple[str, ...], at: str | None) -> None:
+    """List views with freshness and coverage, or look up an entity."""
+    project = terminal.open_project()
+    from ..views import describe_view, entity_values, view_states
+
+    if view and (key or at):
+        values = entity_values(project, view, key, at)
+        text = "\n".join(f"{name}: {value}" for name, value in (values or {}).items())
+        terminal.result(
+            text or f"{view} has no features for {', '.join(key)}.", {"view": view, "key": key, "values": values}
+        )
+    else:
+        states = view_states(project, view)
+        text = "\n".join(describe_view(*item) for item in states.items())
+        terminal.result(text or "The project has no feature views.", {"views": states})
+
+
+@command
+@click.argument("run", type=int)
+@click.option("--reason", required=True, metavar="TEXT", help="Why, for the audit trail.")
+@click.option("--once", is_flag=True, help="For one run only. Default: as the new normal.")
+def accept(run: int, reason: str, once: bool) -> None:
+    """Accept the data that a run refused for its drift."""
+    project = terminal.open_project()
+    from ..acceptance import accept_run
+
+    model, checks = accept_run(project, run, reason, once)
+    text = f"Accepted {'once' if once else 'as the new normal'}: {'; '.join(checks)}. Now: adloom run {model}"
+    terminal.result(text, {"model": model, "checks": checks, "once": once})

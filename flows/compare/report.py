@@ -12,6 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from ...infra.storage import staged
+from ...infra.story import aligned
 from .trials import Variant
 
 _TITLES = {"auc": "AUC", "macro_auc": "macro AUC", "stratified_auc": "stratified AUC", "precision_at_1": "P@1"}
@@ -64,10 +65,7 @@ class Study:
 
 
 def describe_study(study: Study) -> str:
-    table = study.table()
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table]
-    return "\n".join([study.title, *lines])
+    return "\n".join([study.title, *aligned(study.table())])
 
 
 def write_report(path: Path, title: str, rows: str, studies: Sequence[Study], figures: Sequence[Figure] = ()) -> None:

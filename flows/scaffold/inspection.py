@@ -102,7 +102,7 @@ def _sample(files: list[SourceFile], names: list[str]) -> pl.DataFrame:
             raise DataRefused(explain_absent(file.path, absent[0], file.column_names()))
         rows = 0
         for frame in file.raw(names):
-            frames.append(frame)
+            frames.append(frame.select(names))
             if (rows := rows + len(frame)) >= SAMPLE_ROWS / len(chosen):
                 break
     if not any(map(len, frames)):

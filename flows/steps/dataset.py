@@ -19,7 +19,7 @@ from ...features.rows import Examples, write_shard
 from ...features.settings import RESERVED_PREFIX, Fields, View, entity_columns
 from ...features.sources.columns import INSTANT, LABEL, TIME, WEIGHT
 from ...features.sources.reading import BATCH_ROWS
-from ...features.sources.snapshot import read_snapshot, scan_snapshot, write_batch
+from ...features.sources.snapshot import count_rows, read_snapshot, scan_snapshot, write_batch
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...infra import story
 from ...infra.errors import DataRefused
@@ -27,7 +27,8 @@ from ...trainers.defaults import default_architecture, default_training
 from ...trainers.job import Job
 from ...trainers.models.shape import Shape
 from .run import OpenRun
-from .validate import Snapshot, declared_columns
+from .sources import declared_columns
+from .validate import Snapshot
 
 JOIN_ROWS = 4_000_000  # at once. Each join sorts its view again, so fewer would cost time.
 _PART = RESERVED_PREFIX + "part"
@@ -57,10 +58,11 @@ def unseen_column(version: int) -> str:
 
 def split_and_join(run: OpenRun, snapshot: Snapshot) -> Parts:
     with story.step("Split" + " and feature join" * bool(run.views)) as step:
-        rows = scan_snapshot(snapshot.folder)
-        assigned, rule = _assign(run, snapshot, rows)
+        origins = {part: scan_snapshot(folder) for part, folder in snapshot.folders.items()}
+        assigned, rule = _assign(run, snapshot, origins)
+        rows = pl.concat(origins.values(), how="diagonal")
         added = {_PART: assigned} | {
-            unseen_column(number): _unseen(run, snapshot, rows, recipe.split, rule)
+            unseen_column(number): np.concatenate([_unseen(run, own, recipe.split, rule) for own in origins.values()])
             for number, recipe in snapshot.recipes.items()
         }
         rows = with_features(run, rows, run.views, run.folder / "features")
@@ -89,7 +91,7 @@ def with_features(run: OpenRun, rows: pl.LazyFrame, views: dict[str, View], fold
     time = pl.col(TIME) if run.table.timestamp else pl.lit(datetime.now(UTC), INSTANT).alias(TIME)
     repository, keys = (Repository(run.workspace, run.registry), rows.select(*map(pl.col, entity_columns(views)), time))
     folder.mkdir(exist_ok=True)
-    for start in range(0, max(1, rows.select(pl.len()).collect().item()), JOIN_ROWS):
+    for start in range(0, max(1, count_rows(rows)), JOIN_ROWS):
         events = keys.slice(start, JOIN_ROWS).collect()
         write_batch(repository.join(events, views).drop(events.columns), folder, start // JOIN_ROWS)
     return pl.concat([rows, scan_snapshot(folder)], how="horizontal")
@@ -99,7 +101,7 @@ def encode(run: OpenRun, parts: Parts) -> Dataset:
     with story.step("Encoding") as step:
         recipe = Recipe(table=run.table, views=run.views, split=parts.rule)
         fields, rows, task = recipe.fields, scan_snapshot(parts.training), run.table.task
-        count = rows.select(pl.len()).collect().item()
+        count = count_rows(rows)
         labels = _labels(run, rows, count)
         _require_features(run, rows)
         architecture = default_architecture(run.settings.model, task, count, fields)
@@ -126,28 +128,32 @@ def encode(run: OpenRun, parts: Parts) -> Dataset:
     return Dataset(job, recipe, run.folder / "encoder.safetensors", labels)
 
 
-def _assign(run: OpenRun, snapshot: Snapshot, rows: pl.LazyFrame) -> tuple[np.ndarray, SplitRule]:
-    count = snapshot.rows[TRAINING]
-    source, (validation, holdout) = rows.head(count), splits.shares(run.table, count)
+def _assign(run: OpenRun, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) -> tuple[np.ndarray, SplitRule]:
+    source = origins[TRAINING]
+    validation, holdout = splits.shares(run.table, count_rows(source))
     if run.table.timestamp and splits.has_three_times(source):
         parts, rule = splits.split_by_time(source, validation, holdout)
-    else:
+    elif isinstance(validation, float) and isinstance(holdout, float):
         parts = splits.split_by_draw(splits.draws(source, snapshot.rule, declared_columns(run)), validation, holdout)
         rule = snapshot.rule.model_copy(update={"holdout_below": holdout})
-    named = [np.full(size, part, np.int8) for part, size in snapshot.rows.items() if part != TRAINING]
-    if rule.fitted_until and VALIDATION in snapshot.rows:
-        newest = rows.slice(count, snapshot.rows[VALIDATION]).select(pl.col(TIME).max()).collect().item()
+    else:
+        raise DataRefused(
+            f"{run.table.source.path} has fewer than three distinct times, so it cannot be split by duration."
+        )
+    named = [np.full(count_rows(rows), part, np.int8) for part, rows in origins.items() if part != TRAINING]
+    if rule.fitted_until and VALIDATION in origins:
+        newest = origins[VALIDATION].select(pl.col(TIME).max()).collect().item()
         rule = rule.model_copy(update={"fitted_until": max(newest, rule.fitted_until)})
-    return np.concatenate([parts, *named]), SplitRule(by="files") if HOLDOUT in snapshot.rows else rule
+    return np.concatenate([parts, *named]), SplitRule(by="files") if HOLDOUT in origins else rule
 
 
-def _unseen(run: OpenRun, snapshot: Snapshot, rows: pl.LazyFrame, earlier: SplitRule, rule: SplitRule) -> np.ndarray:
+def _unseen(run: OpenRun, rows: pl.LazyFrame, earlier: SplitRule, rule: SplitRule) -> np.ndarray:
     """Which rows cannot have trained a version that was split by `earlier`."""
     if earlier.by == "hash":
         return splits.draws(rows, earlier, declared_columns(run)) < earlier.holdout_below
     if earlier.fitted_until and run.table.timestamp:
         return rows.select(pl.col(TIME) > earlier.fitted_until).collect().to_series().to_numpy()
-    return np.full(sum(snapshot.rows.values()), earlier.by == rule.by == "files")
+    return np.full(count_rows(rows), earlier.by == rule.by == "files")
 
 
 def _labels(run: OpenRun, rows: pl.LazyFrame, count: int) -> tuple[str, ...]:
@@ -159,7 +165,7 @@ def _labels(run: OpenRun, rows: pl.LazyFrame, count: int) -> tuple[str, ...]:
     if not labels:
         raise DataRefused(
             f"{run.table.source.path}: the {count:,} rows that the split leaves for training do not hold both classes "
-            f'of "{run.table.label}". Add data, or change `split` or `group`.'
+            f"of the label. Add data, or change `split` or `group`."
         )
     return labels
 

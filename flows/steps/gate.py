@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...features.encoding.frames import rows_of
-from ...features.sources.snapshot import scan_snapshot
+from ...features.sources.snapshot import count_rows, scan_snapshot
 from ...infra import story
 from ...infra.errors import AdloomError
 from ...infra.registry import Version
@@ -21,7 +21,8 @@ from ..gate.verdict import Verdict, decide
 from .dataset import Parts, unseen_column
 from .holdout import holdout_for
 from .run import OpenRun
-from .validate import Snapshot, slice_columns
+from .sources import slice_columns
+from .validate import Snapshot
 
 SAMPLE_ROWS = 2000  # in the search for a leak
 
@@ -42,7 +43,7 @@ def gate(run: OpenRun, challenger: Version, against: list[Version], snapshot: Sn
 
 def _verdict(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
     holdout, champion = scan_snapshot(parts.holdout), against[0].number if against else None
-    count = holdout.select(pl.len()).collect().item()
+    count = count_rows(holdout)
     bundles, contenders = {}, {}
     for version in (challenger, *against):
         number = version.number

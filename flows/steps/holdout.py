@@ -7,7 +7,7 @@ from ...features.sources.columns import LABEL, TIME, input_columns
 from ...features.sources.snapshot import scan_snapshot
 from .dataset import Parts, with_features
 from .run import OpenRun
-from .validate import declared_columns
+from .sources import declared_columns
 
 
 def holdout_for(run: OpenRun, parts: Parts, number: int, recipe: Recipe) -> pl.LazyFrame:

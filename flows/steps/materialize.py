@@ -3,21 +3,19 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import polars as pl
-
-from ...features.checks import refusal
 from ...features.settings import View
-from ...features.sources.columns import TIME, time_column
-from ...features.sources.files import list_files
-from ...features.sources.reading import SourceFile
 from ...features.store.online import view_id
-from ...features.store.snapshots import refresh_snapshot, scan_view, snapshot_path
+from ...features.store.snapshots import refresh_snapshot, snapshot_path
+from ...features.validation.checks import refusal
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry
 from ...infra.registry.records import MaterializedView
 from ...trainers.manifest import manifest_of
+from ..present import frozen_present
 from ..project import Project
+
+MATERIALIZING = "materialize"  # the name of its lock
 
 
 def materialize(project: Project, needed: dict[str, View] | None = None) -> list[MaterializedView]:
@@ -28,7 +26,7 @@ def materialize(project: Project, needed: dict[str, View] | None = None) -> list
     views = list({view_id(*view): view for view in named}.values())
     if not views:
         return []
-    with story.step("Online features") as step:
+    with story.step("Online features") as step, workspace.lock(MATERIALIZING):
         from ...features.store.repository import Repository
 
         for name, view in views:
@@ -44,12 +42,16 @@ def materialize(project: Project, needed: dict[str, View] | None = None) -> list
         frozen_at = frozen_present(project)
         entities = Repository(workspace, registry).materialize(views, frozen_at, now)
         materialized = [
-            MaterializedView(name, view.model_dump(mode="json"), frozen_at or now, now, entities[view_id(name, view)])
+            MaterializedView(
+                name, view.model_dump(mode="json"), frozen_at or now, now, entities.get(view_id(name, view), 0)
+            )
             for name, view in declared.items()
-            if view_id(name, view) in entities
+            if view_id(name, view) in entities or view.feast
         ]
         registry.record_views(materialized)
-        step.result = ", ".join(f"{view.name} ({view.entities:,})" for view in materialized)
+        step.result = ", ".join(
+            f"{view.name} ({view.entities:,})" for view in materialized if not view.definition["feast"]
+        )
     return materialized
 
 
@@ -61,22 +63,3 @@ def served_views(project: Project, registry: Registry) -> list[tuple[str, View]]
             with suppress(AdloomError):  # a damaged bundle cannot be served either
                 views += manifest_of(project.workspace, registry.version(model, number)).recipe.views.items()
     return views
-
-
-def frozen_present(project: Project) -> datetime | None:
-    """The project's present, unless that is the clock."""
-    settings, workspace = project.settings, project.workspace
-    if settings.now != "data":
-        return None if settings.now == "clock" else settings.now
-    newest = [
-        scan_view(workspace, name, view).select(pl.col(TIME).max()).collect().item()
-        for name, view in settings.features.items()
-        if view.timestamp and snapshot_path(workspace, name, view).exists()
-    ]
-    for model in settings.models.values():
-        if model.timestamp:
-            with suppress(DataRefused):  # that model's own run says what is wrong with its source
-                for path in list_files(model.source, workspace.root):
-                    frames = SourceFile(path, model.source).strictly_typed([time_column(model.timestamp)])
-                    newest += [frame[TIME].max() for frame in frames]
-    return max(newest, default=None)

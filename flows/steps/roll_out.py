@@ -7,8 +7,8 @@ import polars as pl
 
 from ...features.recipe import Recipe
 from ...features.sources.columns import LABEL, TIME, input_columns
-from ...features.sources.snapshot import scan_snapshot
-from ...features.store.online import OnlineRows, online_address
+from ...features.sources.snapshot import count_rows, scan_snapshot
+from ...features.store.lookup import Lookups
 from ...infra import story
 from ...infra.registry import Outcome, RunReport, Version
 from ...trainers.bundle import Bundle, bundle_of
@@ -19,8 +19,10 @@ from ..rollout.replay import Replayer, Stopped, request_rows
 from ..rollout.stages import Stages, await_replicas
 from .dataset import Parts
 from .holdout import holdout_for
+from .materialize import MATERIALIZING
 from .run import OpenRun
-from .validate import Snapshot, declared_columns
+from .sources import declared_columns
+from .validate import Snapshot
 
 SAMPLE_ROWS = 200
 
@@ -74,8 +76,10 @@ def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bu
     if recipe.views:
         from ...features.store.repository import Repository
 
-        online = OnlineRows(online_address(run.workspace), run.registry.identity)
-        parity.check_features(online, Repository(run.workspace, run.registry).join, recipe.views, sample)
+        # A scheduled materialization in between would change one side of the comparison.
+        with run.workspace.lock(MATERIALIZING):
+            join = Repository(run.workspace, run.registry).join
+            parity.check_features(Lookups(run.workspace, run.registry), join, recipe.views, sample)
 
 
 def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
@@ -89,4 +93,4 @@ def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[s
 
 
 def _sample(rows: pl.LazyFrame) -> pl.DataFrame:
-    return rows.gather_every(1 + rows.select(pl.len()).collect().item() // SAMPLE_ROWS).collect()
+    return rows.gather_every(1 + count_rows(rows) // SAMPLE_ROWS).collect()

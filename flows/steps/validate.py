@@ -1,115 +1,89 @@
 """Reads a model's sources once, and has Great Expectations judge them."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ...features.checks import CheckResult, class_checks, refusal, source_checks
+import polars as pl
+
+from ...features.labels import log_columns
 from ...features.recipe import Recipe
-from ...features.settings import Fields, View
-from ...features.sources.columns import Column, field_columns, input_columns, table_columns
-from ...features.sources.files import fingerprint, list_files, source_like
+from ...features.settings import LabelLog, View
+from ...features.sources.columns import LABEL, Column, field_columns, input_columns
 from ...features.sources.reading import SourceFile
-from ...features.sources.snapshot import Profile, take_snapshot
-from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule, hash_rule
-from ...features.store.snapshots import refresh_snapshot
+from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
+from ...features.splits import TRAINING, VALIDATION, SplitRule, hash_rule
+from ...features.store.snapshots import refresh_snapshot, scan_view
+from ...features.validation.checks import Check, CheckResult, class_checks, refusal, source_checks, table_of
+from ...features.validation.content import judge_content
+from ...features.validation.statistics import Statistic
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Version
 from ...infra.workspace import Workspace
 from ...trainers.manifest import manifest_of
+from ..present import newest_of, present
 from ..project import Project
+from .labels import settle_labels
 from .run import OpenRun
+from .sources import declared_columns, log_files, period_of, source_files
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    folder: Path
-    rows: dict[int, int]  # in order: of the source (as TRAINING), then of each part that has files of its own
+    folders: dict[int, Path]  # of the source (as TRAINING), and then of each part that has files of its own
     rule: SplitRule  # by hash, should time not decide
     recipes: dict[int, Recipe]  # of the stored versions that can be scored on these rows
     obstacles: dict[int, str]  # why the others cannot
 
 
-def source_files(run: OpenRun) -> dict[int, list[SourceFile]]:
-    """By part. A file that is named for validation or holdout is never trained on, even if the source covers it."""
-    source, split, root = run.table.source, run.table.split, run.workspace.root
-    named = {
-        part: [
-            SourceFile(file, source_like(file, source))
-            for file in list_files(source.model_copy(update={"path": path}), root)
+def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun | None = None) -> Snapshot:
+    """`stored` versions, the champion first, will be scored on these rows, so their inputs are read too."""
+    from ...features.validation.expectations import judge
+
+    with story.step("Data checks") as step:
+        period, declared = period_of(run), declared_columns(run)
+        files, (recipes, obstacles) = source_files(run, period), _recipes(run, stored)
+        earlier, keyed = recipes.get(run.registry.aliases_of(run.name).champion or 0), split_like or run
+        rule = hash_rule(keyed.table, keyed.views, earlier and earlier.split, files[TRAINING][0].column_names())
+        wanted = {number: _columns_of(recipe, declared) for number, recipe in recipes.items()}
+        extra = [*(c.among(declared) for c in field_columns(rule.key)), *(c for own in wanted.values() for c in own)]
+        extra = list({column.target: column for column in extra if column not in declared}.values())
+
+        folders = {part: run.folder / f"snapshot-{part}" for part in files}
+        profiles = [
+            take_snapshot(
+                own, declared, folders[part], _name(run, part), extra, period.holds if part == TRAINING else None
+            )
+            for part, own in files.items()
         ]
-        for part, path in ((VALIDATION, split.validation), (HOLDOUT, split.holdout))
-        if isinstance(path, str)
-    }
-    taken = [file.path.resolve() for files in named.values() for file in files]
-    training = [SourceFile(file, source) for file in list_files(source, root) if file.resolve() not in taken]
-    if not training or len(set(taken)) < len(taken):
-        raise DataRefused("split: the source, the validation and the holdout must be different files.")
-    return {TRAINING: training, **named}
+        structural, log = list(profiles), run.folder / "label-log"
+        if isinstance(run.table.label, LabelLog):
+            structural.append(
+                take_snapshot(log_files(run), log_columns(run.table.label), log, run.table.label.source.path)
+            )
+        results = judge([*(check for profile in structural for check in source_checks(profile)), *_age_checks(run)])
+        views = run.views | {n: run.project.settings.features[n] for n in filter(None, [run.table.label_entities])}
+        _conclude(run, results := results + check_views(run.workspace, views.items()), final=False)
 
+        for part, folder in folders.items():
+            settle_labels(run, folder, log, part == TRAINING)
+        results += _judge_rows(run, scan_snapshot(folders[TRAINING]), files[TRAINING], declared)
+        _conclude(run, results, final=True)
 
-def fingerprint_of(run: OpenRun) -> str:
-    """Of all that shapes a version: the bytes of every source, and every setting but the gate's and the rollout's."""
-    files = [file.path for part in source_files(run).values() for file in part]
-    files += [file for view in run.views.values() for file in list_files(view.source, run.workspace.root)]
-    settings = run.settings.model_dump_json(exclude={"gate", "rollout"}, exclude_defaults=True)
-    return fingerprint(files, "".join([settings, *(view.digest() for view in run.views.values())]).encode())
-
-
-def declared_columns(run: OpenRun) -> list[Column]:
-    columns = table_columns(run.table, run.views)
-    return columns + [column for column in slice_columns(run) if column not in columns]
-
-
-def slice_columns(run: OpenRun) -> list[Column]:
-    """Of the slices that come from the source, and not from a view."""
-    features = {name for view in run.views.values() for name in view.names}
-    names = tuple(name for name in run.settings.gate.slices if name not in features)
-    return [column.among(table_columns(run.table, run.views)) for column in field_columns(Fields(categorical=names))]
+        for number, columns in wanted.items():
+            if obstacle := _obstacle(run, recipes[number], columns, profiles):
+                obstacles[number] = obstacle
+                del recipes[number]
+        step.result = f"{len(results)} passed on {sum(profile.rows for profile in profiles):,} rows"
+        if left_out := profiles[0].left_out:
+            step.result += f", with {left_out:,} more left out as too old, too young or excluded"
+    return Snapshot(folders, rule, recipes, obstacles)
 
 
 def check_views(workspace: Workspace, views: Iterable[tuple[str, View]]) -> list[CheckResult]:
     return [result for name, view in views for result in refresh_snapshot(workspace, name, view)]
-
-
-def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun | None = None) -> Snapshot:
-    """`stored` versions, the champion first, will be scored on these rows, so their inputs are read too."""
-    from ...features.expectations import judge
-
-    with story.step("Data checks") as step:
-        files, declared, folder = source_files(run), declared_columns(run), run.folder / "snapshot"
-        recipes, obstacles = {}, {}
-        for version in stored:
-            try:
-                recipes[version.number] = manifest_of(run.workspace, version).recipe
-            except AdloomError as error:
-                obstacles[version.number] = str(error)
-        earlier = recipes.get(run.registry.aliases_of(run.name).champion or 0)
-        keyed = split_like or run
-        rule = hash_rule(keyed.table, keyed.views, earlier and earlier.split, files[TRAINING][0].column_names())
-        wanted = {number: _columns_of(recipe, declared) for number, recipe in recipes.items()}
-        extra = {c.target: c for own in wanted.values() for c in own} | {
-            (among := column.among(declared)).target: among for column in field_columns(rule.key)
-        }
-        extra = [column for column in extra.values() if column not in declared]
-
-        profiles = {part: take_snapshot(own, declared, folder, _name(run, part), extra) for part, own in files.items()}
-        checks = [check for profile in profiles.values() for check in source_checks(profile)]
-        checks += class_checks(profiles[TRAINING], run.table.label) if run.table.task == "click" else []
-        results = judge(checks) + check_views(run.workspace, run.views.items())
-        run.record(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
-        if reason := refusal(results):
-            raise DataRefused(reason)
-
-        for number, columns in wanted.items():
-            if obstacle := _obstacle(run, recipes[number], columns, profiles.values()):
-                obstacles[number] = obstacle
-                del recipes[number]
-        rows = {part: profile.rows for part, profile in profiles.items()}
-        step.result = f"{len(results)} passed on {sum(rows.values()):,} rows"
-    return Snapshot(folder, rows, rule, recipes, obstacles)
 
 
 def check_project(project: Project, only: str | None) -> dict[str, str | None]:
@@ -134,10 +108,59 @@ def check_project(project: Project, only: str | None) -> dict[str, str | None]:
     return refusals
 
 
+def _judge_rows(
+    run: OpenRun, rows: pl.LazyFrame, files: list[SourceFile], declared: Sequence[Column]
+) -> list[CheckResult]:
+    table, checks = run.table, []
+    if table.task == "click":
+        count, positives = rows.select(pl.len(), pl.col(LABEL).cast(pl.Int64).sum()).collect().row(0)
+        checks += class_checks(table.source.path, table.label_column or "the label log", count, positives)
+    coverage = [
+        Statistic("share with features", name, pl.col(key).is_in(known.implode()).mean(), 0.25)
+        for name, view in run.views.items()
+        if view.source and not view.aggregate and (key := view.entity[0]) in rows.collect_schema()
+        if (known := scan_view(run.workspace, name, view).select(pl.col(key).unique()).collect().to_series())
+        is not None
+    ]
+    subject, keep = f"model {run.name}", run.id is not None  # a check alone changes nothing
+    return judge_content(run.registry, subject, table, files, rows, declared, keep, checks, coverage)
+
+
+def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
+    """Record and show the results, and refuse the data if any failed."""
+    reason = refusal(results)
+    if reason or final:
+        run.record(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
+        story.say_table(table_of(results))
+    if reason and run.id and all(result.passed or result.check.subject for result in results):
+        reason += f'\nIf the change is intended: adloom accept {run.id} --reason "..."'
+    if reason:
+        raise DataRefused(reason)
+
+
+def _age_checks(run: OpenRun) -> Iterator[Check]:
+    log = [run.table.label] if isinstance(run.table.label, LabelLog) else []
+    for owner in (run.table, *log, *run.views.values()):
+        source, timestamp = owner.source, owner.timestamp
+        if source and source.max_age and timestamp and (newest := newest_of(run.workspace, source, timestamp)):
+            age, limit = (span.total_seconds() / 3600 for span in (present(run.project) - newest, source.max_age))
+            explanation = f"{source.path}: its newest row is {age:,.1f} hours old, and max_age is {limit:g} hours."
+            yield Check("hours since the newest row", timestamp.column, age, None, limit, explanation, source.path)
+
+
 def _name(run: OpenRun, part: int) -> str:
-    return str(
-        {TRAINING: run.table.source.path, VALIDATION: run.table.split.validation}.get(part, run.table.split.holdout)
-    )
+    split = run.table.split
+    return run.table.source.path if part == TRAINING else str(split.validation if part == VALIDATION else split.holdout)
+
+
+def _recipes(run: OpenRun, stored: Sequence[Version]) -> tuple[dict[int, Recipe], dict[int, str]]:
+    recipes, obstacles = {}, {}
+    for version in stored:
+        try:
+            recipes[version.number] = manifest_of(run.workspace, version).recipe
+        except AdloomError as error:
+            obstacles[version.number] = str(error)
+    return recipes, obstacles
 
 
 def _columns_of(recipe: Recipe, declared: Sequence[Column]) -> list[Column]:

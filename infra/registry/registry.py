@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..workspace import Workspace
 from .database import connect
 from .records import Aliases, Event, MaterializedView, Metrics, Rollout, Run, RunReport, Version
-from .tables import aliases, audit, identity, replicas, runs, versions, views
+from .tables import aliases, audit, baselines, identity, replicas, runs, versions, views
 
 INTERRUPTED = "The run was interrupted."
 SILENCE = timedelta(seconds=10)  # after which a replica counts as gone
@@ -36,6 +36,11 @@ class Registry:
 
     def end_run(self, run_id: int, report: RunReport) -> None:
         self.update_run(run_id, ended_at=now(), outcome=report.outcome, version=report.version, reasons=report.reasons)
+
+    def run(self, run_id: int) -> Run:
+        if not (found := self._read(runs.select().where(runs.c.id == run_id))):
+            raise UsageError(f"There is no run {run_id}. `adloom status` lists the recent ones.")
+        return Run(*found[0])
 
     def runs(self, model: str, limit: int) -> list[Run]:
         """Newest first."""
@@ -100,6 +105,14 @@ class Registry:
         """Newest first."""
         query = audit.select().where(audit.c.model == model).order_by(audit.c.id.desc()).limit(limit)
         return [Event(*row) for row in self._read(query)]
+
+    def baseline(self, subject: str) -> dict[str, Any] | None:
+        return next((row.content for row in self._read(baselines.select().where(baselines.c.subject == subject))), None)
+
+    def set_baseline(self, subject: str, content: dict[str, Any]) -> None:
+        with self.engine.begin() as db:
+            db.execute(baselines.delete().where(baselines.c.subject == subject))
+            db.execute(baselines.insert().values(subject=subject, content=content))
 
     def record_views(self, materialized: Sequence[MaterializedView]) -> None:
         with self.engine.begin() as db:

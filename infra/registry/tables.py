@@ -82,6 +82,14 @@ views = sa.Table(
     sa.Column("entities", sa.BigInteger, nullable=False),
 )
 
+# What is remembered of each source's last accepted data.
+baselines = sa.Table(
+    "baselines",
+    metadata,
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("content", sa.JSON, nullable=False),
+)
+
 # One row: a random name that keeps projects apart in a shared Redis.
 identity = sa.Table("identity", metadata, sa.Column("id", sa.Text, primary_key=True))
 

@@ -84,6 +84,10 @@ def set_paused(registry: Registry, model: str, paused: bool) -> None:
     _move(registry, model, sa.true(), {"paused": paused}, "paused" if paused else "resumed")
 
 
+def record_acceptance(registry: Registry, model: str, reason: str) -> None:
+    _move(registry, model, sa.true(), {"model": model}, "accepted", None, reason)
+
+
 def _standing(events: list[Event]) -> list[int | None]:
     """The champions that no rollback has abandoned, oldest first."""
     standing: list[int | None] = []

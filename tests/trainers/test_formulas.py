@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from adloom.trainers import MLFM, AutoDis
+from adloom.trainers.models.backbones.deepfm import PairSum
 from adloom.trainers.models.inputs import Bag
 from adloom.trainers.models.network import build_network
 from adloom.trainers.models.numeric import LEVELS, Tabulated
@@ -151,3 +152,10 @@ def test_each_backbone_follows_its_formula(name):
         first_order = sum(vector[3:].sum() for vector in rows)
         expected = network.bias + backbone_formula(name, network.backbone, [vector[:3] for vector in rows], first_order)
         assert float(found[row]) == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_the_written_out_gradient_of_the_pair_sum_is_autograds():
+    e, upstream = torch.randn(5, 4, 3, requires_grad=True), torch.randn(5, 1)
+    plain = sum((e[:, i] * e[:, j]).sum(1, keepdim=True) for i, j in combinations(range(4), 2))
+    ours, theirs = (torch.autograd.grad(value, e, upstream)[0] for value in (PairSum.apply(e), plain))
+    assert torch.allclose(ours, theirs, atol=1e-5)

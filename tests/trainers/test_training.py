@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from adloom.features.rows import Examples, Ragged, Rows
 from adloom.infra.errors import AdloomError
-from adloom.trainers.loop import feed
+from adloom.trainers.loop import feed, priors
+from adloom.trainers.loop.priors import Prior
 from adloom.trainers.loop.tables import TouchedRows
 from adloom.trainers.settings import Backbone, NumericEmbedding, SegmentForm
 
@@ -84,9 +85,10 @@ def test_a_training_only_input_is_logged_for_evaluation_and_constant_for_scoring
     assert (folder.load().predict(rows.drop("x")) == folder.load().predict(rows)).all()
 
 
-def test_training_stops_early_and_goes_on_through_the_validation_rows(folder, clicks):
+@pytest.mark.parametrize("refit", [True, False])
+def test_training_stops_early_and_goes_on_through_the_validation_rows(folder, clicks, refit):
     rows = clicks().with_columns(y=pl.when(pl.int_range(pl.len()).is_between(3200, 3600)).then(1).otherwise("y"))
-    folder.model(rows, timestamp="t", train={"epochs": 50}).train()
+    folder.model(rows, timestamp="t", train={"epochs": 50, "refit": refit}).train()
     manifest = folder.load().bundle.manifest
     assert len(manifest.epochs) < 50
     assert manifest.recipe.split.fitted_until.replace(tzinfo=None) == rows["t"][3599]
@@ -96,7 +98,7 @@ def test_training_stops_early_and_goes_on_through_the_validation_rows(folder, cl
 def test_touched_row_penalties_add_up_to_plain_l2_and_spare_other_rows():
     table, ids = torch.nn.Embedding(4, 3), torch.tensor([0, 0, 0, 1, 2, 2])
     before, counts = table.weight.detach().clone(), torch.tensor([3.0, 1, 2, 5])
-    optimizer = TouchedRows(table, rate=0.1, penalty=7 / counts)
+    optimizer = TouchedRows(table, rate=0.1, prior=Prior([4], 7.0, counts.device), shares=1 / counts)
     upstream = torch.randn(6, 3)
     (table(ids) * upstream).sum().backward()
     optimizer.step()
@@ -140,3 +142,15 @@ def test_a_bundle_from_a_newer_release_says_so(folder, clicks):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(AdloomError, match="newer adloom"):
         folder.load()
+
+
+def test_each_field_learns_an_l2_strength_that_follows_the_true_spread_of_its_effects():
+    """A Gaussian model, in which the best strength is known: one over the variance of the effects."""
+    torch.manual_seed(0)
+    effects, information = torch.randn(2, 5000) * torch.tensor([[0.3], [0.03]]), 2000.0
+    observed = (effects + torch.randn(2, 5000) / information**0.5).flatten()
+    prior = Prior([5000, 5000], 100.0, torch.device("cpu"))
+    for _ in range(20):
+        prior.information += information
+        prior.update((observed * information / (information + prior.strengths)).unsqueeze(1) * priors.CAUTION**0.5)
+    assert prior.strengths[[0, -1]].tolist() == pytest.approx([1 / 0.3**2, 1 / 0.03**2], rel=0.1)

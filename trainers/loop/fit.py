@@ -18,6 +18,8 @@ from ..settings import Training
 from . import workers
 from .averaging import WeightAverage
 from .feed import Feed
+from .memory import reuse_freed_memory
+from .optimizer import Optimizer
 from .step import make_step, summed_loss
 
 AVERAGES_PER_PASS = 8
@@ -47,6 +49,7 @@ class Trainer:
     def __init__(self, shape: Shape, settings: Training, training: Examples, validation: Examples) -> None:
         assert settings.batch_size
         self.settings, device = settings, choose_device(settings.device)
+        reuse_freed_memory()
         torch.manual_seed(settings.seed)
         self._random = np.random.default_rng(settings.seed)
         self._network = build_network(shape)
@@ -56,11 +59,12 @@ class Trainer:
         counts = _id_counts(training, sum(shape.vocabularies), settings.negative_rate).to(device)
         positives = int(np.count_nonzero(np.diff(training.labels.offsets)))
         rows = positives + (len(training) - positives) * settings.negative_rate
-        self._step = make_step(self._network, settings, counts, rows, fixed_shapes=not shape.lists)
+        self._optimizer = Optimizer(self._network, shape, settings, counts, rows)
+        self._step = make_step(self._network, self._optimizer, settings, fixed_shapes=not shape.lists)
         self._training = Feed(training, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
         self._validation = replace(self._training, examples=validation)
         self._average = WeightAverage(self._network, settings.averaging)
-        self._best = self._average.state()
+        self._best, self._best_epoch, self._shape = self._average.state(), 1, shape
 
     def epochs(self) -> Iterator[Epoch]:
         """Until `patience` epochs bring no better validation loss. Leaves the best weights in the average."""
@@ -70,12 +74,12 @@ class Trainer:
             last = min(last, BLIND_EPOCHS)
         for number in range(1, last + 1):
             started = time.perf_counter()
-            rows = self._pass(self._training)
+            rows = self._epoch()
             seconds, loss = time.perf_counter() - started, _mean_loss(self._average.network, checks)
             if loss < best_loss * (1 - LEAST_GAIN) or not len(checks.examples):
                 best_number = number
             if loss <= best_loss:
-                self._best, best_loss = self._average.state(), loss
+                self._best, self._best_epoch, best_loss = self._average.state(), number, loss
             end = min(last, best_number + self.settings.patience)
             yield Epoch(number, rows, seconds, loss if math.isfinite(loss) else 1e300, number / end)
             if number == end:
@@ -90,10 +94,24 @@ class Trainer:
         return copy.deepcopy(network).cpu() if network.bias.is_cuda else network
 
     def finish(self) -> Network:
-        """Go on through the validation rows, which in a split by time are the newest that may be learnt from."""
-        self._network.load_state_dict(self._average.network.state_dict())
-        self._pass(self._validation)
-        return self.best_network()
+        """Learn from the validation rows too, which in a split by time are the newest that may be learnt from.
+
+        With `refit`, by training afresh on all rows for the best number of epochs. Otherwise, in one more pass.
+        """
+        if not self.settings.refit:
+            self._network.load_state_dict(self._average.network.state_dict())
+            self._pass(self._validation)
+            return self.best_network()
+        validation = self._validation.examples
+        again = Trainer(self._shape, self.settings, self._training.examples + validation, validation)
+        for _ in range(self._best_epoch):
+            again._epoch()
+        return again.best_network()
+
+    def _epoch(self) -> int:
+        rows = self._pass(self._training)
+        self._optimizer.adapt(self._average.network)
+        return rows
 
     def _pass(self, feed: Feed) -> int:
         rows, steps = 0, 0

@@ -6,15 +6,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ..models.autodis import AutoDis
 from ..models.click import ClickNetwork
 from ..models.network import Network
 from ..settings import Training
 from . import workers
 from .feed import Batch
-from .tables import TouchedRows
+from .optimizer import Optimizer
 
-REFERENCE_COUNT = 100  # a segment model's id that is this common has a penalty of exactly `l2`
 WARM_UP_STEPS = 3  # before a capture, so that compilation and the optimizer's state are done with
 
 
@@ -30,34 +28,8 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 class Step:
-    def __init__(self, network: Network, settings: Training, counts: Tensor, rows: float) -> None:
-        """`counts` is how often an epoch meets each id, and `rows` is the length of an epoch."""
-        self.network, self.device = network, counts.device
-        penalty = (settings.l2 or 0) / counts.clamp(min=1)
-        if not isinstance(network, ClickNetwork):
-            # A common key speaks of few of the many labels, so most of its weights should be nearer to zero.
-            penalty *= (counts.clamp(min=1) / REFERENCE_COUNT).sqrt()
-        self.tables = [
-            TouchedRows(module, settings.table_learning_rate or 0, penalty)
-            for module in network.modules()
-            if isinstance(module, nn.Embedding | nn.EmbeddingBag)
-        ]
-        self.dense = [p for p in network.parameters() if p.numel() and all(p is not t.weight for t in self.tables)]
-        meta = {
-            p for m in network.modules() if isinstance(m, AutoDis) and m.steps is not None for p in (m.own, m.steps)
-        }
-        matrices = {p for p in self.dense if p.ndim == 2}
-        share = min(1, (settings.batch_size or 1) / rows)  # of an epoch, in one step
-        groups = [
-            {"params": [p for p in self.dense if p in meta], "weight_decay": (settings.numeric_l2 or 0) * share},
-            {
-                "params": [p for p in self.dense if p in matrices],
-                "weight_decay": settings.weight_decay or 0,
-                "decoupled_weight_decay": True,
-            },
-            {"params": [p for p in self.dense if p not in meta | matrices]},
-        ]
-        self.adam = torch.optim.Adam(groups, settings.learning_rate or 0, fused=True, capturable=counts.is_cuda)
+    def __init__(self, network: Network, optimizer: Optimizer, settings: Training) -> None:
+        self.network, self.optimizer, self.device = network, optimizer, network.bias.device
         self.mixed = has_bfloat16(self.device)
         # Dropping negatives multiplies the odds by 1/rate. Allowing for that here keeps the network calibrated.
         self.shift = -math.log(settings.negative_rate)
@@ -66,11 +38,7 @@ class Step:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed, cache_enabled=False):
             logits = self.network(*batch.inputs)
         summed_loss(logits + self.shift, batch).backward()
-        workers.sum_in_place([p.grad for p in self.dense if p.grad is not None])
-        self.adam.step()
-        self.adam.zero_grad()
-        for table in self.tables:
-            table.step()
+        self.optimizer.step()
 
 
 class CapturedStep:
@@ -113,10 +81,10 @@ class CapturedStep:
 
 
 def make_step(
-    network: Network, settings: Training, counts: Tensor, rows: float, fixed_shapes: bool
+    network: Network, optimizer: Optimizer, settings: Training, fixed_shapes: bool
 ) -> Callable[[Batch], None]:
-    step = Step(network, settings, counts, rows)
-    if counts.is_cuda and fixed_shapes and workers.count() == 1:
+    step = Step(network, optimizer, settings)
+    if network.bias.is_cuda and fixed_shapes and workers.count() == 1:
         assert settings.batch_size
         return CapturedStep(step, settings.batch_size)
     return step

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from . import workers
+from .priors import Prior
 
 EPSILON = 1e-10
 
@@ -14,12 +15,11 @@ class TouchedRows:
     No step needs the distinct ids, so every shape is fixed and a CUDA graph can capture it.
     """
 
-    def __init__(self, table: nn.Embedding | nn.EmbeddingBag, rate: float, penalty: Tensor) -> None:
-        """`penalty` is λ / count, for each id."""
+    def __init__(self, table: nn.Embedding | nn.EmbeddingBag, rate: float, prior: Prior, shares: Tensor) -> None:
+        """`shares` is the part of its id's λ that one occurrence carries."""
         table.sparse = True
-        self.weight, self.rate = table.weight, rate
-        self.penalty = penalty
-        self.squares = torch.zeros_like(self.penalty)
+        self.weight, self.rate, self.prior, self.shares = table.weight, rate, prior, shares
+        self.squares = torch.zeros_like(shares)
 
     @torch.no_grad()
     def step(self) -> None:
@@ -27,7 +27,14 @@ class TouchedRows:
         if sparse is None:
             return
         ids, gradients = workers.gather_rows(sparse._indices()[0], sparse._values())
-        gradients = self.weight.index_select(0, ids).mul_(self.penalty[ids].unsqueeze(1)).add_(gradients)
-        self.squares.index_add_(0, ids, gradients.square().mean(1))
-        gradients *= (-self.rate * (self.squares[ids] + EPSILON).rsqrt()).unsqueeze(1)
+        self.prior.information.index_add_(0, ids, _squared_lengths(gradients))
+        penalty = self.prior.strengths.index_select(0, ids) * self.shares.index_select(0, ids)
+        gradients = gradients.addcmul_(self.weight.index_select(0, ids), penalty.unsqueeze(1))
+        self.squares.index_add_(0, ids, _squared_lengths(gradients), alpha=1 / gradients.shape[1])
+        gradients *= (-self.rate * (self.squares.index_select(0, ids) + EPSILON).rsqrt()).unsqueeze(1)
         self.weight.scatter_add_(0, ids.unsqueeze(1).expand_as(gradients), gradients)
+
+
+def _squared_lengths(rows: Tensor) -> Tensor:
+    lengths = torch.linalg.vector_norm(rows, dim=1)
+    return lengths * lengths

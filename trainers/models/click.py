@@ -36,5 +36,7 @@ class ClickNetwork(nn.Module):
     def dense(self, numeric: Tensor, keyed: Tensor) -> Tensor:
         """All that follows the table: the part that can be compiled."""
         fields = keyed if self.numeric is None else torch.cat([self.numeric(numeric), keyed], dim=1)
-        logits = self.backbone(fields[..., : self.dim].contiguous()).float() + self.bias
-        return logits + fields[..., self.dim :].sum(1) if self.backbone.wide else logits
+        if not self.backbone.wide:
+            return self.backbone(fields).float() + self.bias
+        embeddings, first_order = fields.split([self.dim, 1], dim=2)
+        return self.backbone(embeddings.contiguous()).float() + first_order.sum(1) + self.bias

@@ -61,6 +61,9 @@ def upgrade() -> None:
         sa.Column("materialized_at", instant, nullable=False),
         sa.Column("entities", sa.BigInteger, nullable=False),
     )
+    op.create_table(
+        "baselines", sa.Column("subject", sa.Text, primary_key=True), sa.Column("content", sa.JSON, nullable=False)
+    )
     identity = op.create_table("identity", sa.Column("id", sa.Text, primary_key=True))
     op.create_table(
         "audit",

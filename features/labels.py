@@ -1,0 +1,65 @@
+"""Labels that are not simply a column: clicks in a later log, and segments in a long table."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from ..infra.errors import DataRefused
+from .settings import RESERVED_PREFIX, LabelLog, Table, View, entity_columns
+from .sources.columns import LABEL, TIME, Column, keys, time_column
+from .sources.reading import LINE
+from .sources.snapshot import FILE
+from .store.join import as_of
+
+MAX_MEMBERSHIP_TIMES = 1000
+_CLICKED = RESERVED_PREFIX + "clicked"
+
+
+def log_columns(log: LabelLog) -> list[Column]:
+    return [*(Column(name, name, keys).among([]) for name in log.key), time_column(log.timestamp)]
+
+
+def clicks_from_log(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> pl.Series:
+    """Whether an event with the row's key came at or after the row, and within the limit."""
+    key = [column.target for column in log_columns(log)[:-1]]
+    # With time reversed, that is an as-of join with a TTL.
+    backwards = (-pl.col(TIME).to_physical()).cast(rows.collect_schema()[TIME])
+    view = View.model_construct(entity=tuple(key), numeric=(_CLICKED,), ttl=log.within)
+    found = as_of(
+        rows.select(*key, backwards).collect(), events.select(*key, backwards, pl.lit(1).alias(_CLICKED)), view
+    )
+    return found[_CLICKED].is_not_null().cast(pl.Int8).alias(LABEL)
+
+
+def is_long(rows: pl.LazyFrame, table: Table, views: dict[str, View]) -> bool:
+    """Whether rows are (entity, segment) pairs: they have an entity, and none has two segments."""
+    if table.task != "segments" or not (entity_columns(views) or table.row_id):
+        return False
+    return rows.select(pl.col(LABEL).list.len().max()).collect().item() <= 1
+
+
+def merge_memberships(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Rows that differ only in their segment are one example."""
+    same = [name for name in rows.collect_schema() if name not in (LABEL, FILE, LINE)]
+    segments = pl.col(LABEL).explode().drop_nulls().unique(maintain_order=True)
+    return rows.group_by(same, maintain_order=True).agg(segments, pl.exclude(*same, LABEL).first())
+
+
+def with_non_members(rows: pl.LazyFrame, entities: pl.LazyFrame, entity: Sequence[str], source: str) -> pl.LazyFrame:
+    """Adds a row without segments for each entity that the table lacks, at each of the table's times."""
+    key, everyone = list(entity), entities.select(entity).drop_nulls().unique().sort(entity)
+    if TIME in rows.collect_schema():
+        times = rows.select(pl.col(TIME).unique().sort()).collect()
+        if len(times) > MAX_MEMBERSHIP_TIMES:
+            raise DataRefused(
+                f"{source} has {len(times):,} distinct times. With label_entities, each time must be a full "
+                f"membership list, and there may be {MAX_MEMBERSHIP_TIMES:,}. Round the times with `derive`."
+            )
+        since = entities.group_by(entity).agg(_since=pl.col(TIME).min())
+        everyone = (
+            everyone.join(since, on=entity).join(times.lazy(), how="cross").filter(pl.col("_since") <= pl.col(TIME))
+        )
+        key.append(TIME)
+    absent = everyone.select(key).join(rows.select(key), on=key, how="anti").sort(key)
+    both = pl.concat([rows, absent], how="diagonal")
+    return both.with_columns(pl.col(LABEL).fill_null([]), pl.col(FILE, LINE).fill_null(0))

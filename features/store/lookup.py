@@ -1,0 +1,25 @@
+"""Online values of any view, wherever it is kept."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...infra.registry import Registry
+from ...infra.workspace import Workspace
+from ..settings import View
+from .online import Key, OnlineRows, online_address, view_id
+
+Lookup = Callable[[Sequence[Key]], list[Sequence[Any] | None]]  # values in the order of the view's `names`
+
+
+class Lookups:
+    def __init__(self, workspace: Workspace, registry: Registry) -> None:
+        self._root, self.rows = workspace.root, OnlineRows(online_address(workspace), registry.identity)
+
+    def of(self, name: str, view: View) -> Lookup:
+        """Gives None for an entity that has no features."""
+        if view.feast:
+            from .foreign import ForeignView
+
+            return ForeignView(self._root, name, view).read
+        identity = view_id(name, view)
+        return lambda keys: [row and row.values for row in self.rows.read(identity, keys)]

@@ -1,0 +1,77 @@
+"""Which rule updates which weights, and with which penalty."""
+
+import torch
+from torch import Tensor, nn
+
+from ..models.autodis import AutoDis
+from ..models.click import ClickNetwork
+from ..models.network import Network
+from ..models.shape import Shape
+from ..settings import Training
+from . import workers
+from .priors import Prior
+from .tables import TouchedRows
+
+REFERENCE_COUNT = 100  # a segment model's id that is this common has a penalty of exactly `l2`
+MUON_RATE = 3.0  # times the learning rate
+
+
+class Optimizer:
+    """Tables get row-wise Adagrad, hidden matrices Muon or Adam, and the rest Adam."""
+
+    def __init__(self, network: Network, shape: Shape, settings: Training, counts: Tensor, rows: float) -> None:
+        """`counts` is how often an epoch meets each id, and `rows` is the length of an epoch."""
+        rate, device, clicks = settings.learning_rate or 0, counts.device, isinstance(network, ClickNetwork)
+        shares = 1 / counts.clamp(min=1)
+        if not clicks:  # a common key speaks of few of the many labels, so most of its weights should be nearer zero
+            shares *= (counts.clamp(min=1) / REFERENCE_COUNT).sqrt()
+        self._tables = [
+            TouchedRows(
+                module, settings.table_learning_rate or 0, Prior(shape.vocabularies, settings.l2 or 0, device), shares
+            )
+            for module in network.modules()
+            if isinstance(module, nn.Embedding | nn.EmbeddingBag)
+        ]
+        self._share = min(1, (settings.batch_size or 1) / rows)  # of an epoch, in one step
+        self._numeric_l2 = settings.numeric_l2 or 0
+        self._autodis = [
+            (module, Prior([module.own.shape[1]] * module.own.shape[0], self._numeric_l2, device))
+            for module in network.modules()
+            if isinstance(module, AutoDis) and module.steps is not None
+        ]
+        adapted = [(table.weight, table.prior) for table in self._tables if clicks and settings.l2]
+        adapted += [(module.own, prior) for module, prior in self._autodis if settings.numeric_l2]
+        names = {parameter: name for name, parameter in network.named_parameters()}
+        self._adapted = {names[parameter]: prior for parameter, prior in adapted if settings.adapt_l2}
+
+        self._dense = [p for p in names if p.numel() and all(p is not table.weight for table in self._tables)]
+        matrices = [p for p in self._dense if p.ndim == 2 and min(p.shape) > 1 and not names[p].endswith("missing")]
+        others, decay = [p for p in self._dense if p not in set(matrices)], settings.weight_decay or 0
+        groups = [{"params": others, "weight_decay": 0}]
+        self._rules: list[torch.optim.Optimizer] = []
+        if settings.optimizer == "muon" and matrices:
+            self._rules.append(torch.optim.Muon(matrices, rate * MUON_RATE, decay, adjust_lr_fn="match_rms_adamw"))
+        else:
+            groups.append({"params": matrices, "weight_decay": decay})
+        self._rules.append(torch.optim.AdamW(groups, rate, fused=True, capturable=counts.is_cuda))
+
+    @torch.no_grad()
+    def step(self) -> None:
+        workers.sum_in_place([p.grad for p in self._dense if p.grad is not None])
+        for module, prior in self._autodis:
+            own, steps = module.own, module.steps
+            assert own.grad is not None and steps is not None and steps.grad is not None
+            prior.information += own.grad.square().sum(2).flatten()
+            own.grad.addcmul_(own, prior.strengths.view(*own.shape[:2], 1), value=self._share)
+            steps.grad.add_(steps, alpha=self._numeric_l2 * self._share)
+        for rule in self._rules:
+            rule.step()
+            rule.zero_grad()
+        for table in self._tables:
+            table.step()
+
+    @torch.no_grad()
+    def adapt(self, averaged: Network) -> None:
+        """After an epoch. Averaged weights carry less of the noise of single steps."""
+        for name, prior in self._adapted.items():
+            prior.update(averaged.get_parameter(name).flatten(0, -2))
