@@ -23,8 +23,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install .venv-peers/installed
-	$(BIN)/python -m benchmarks.training
-	$(BIN)/python -m benchmarks.serving
+	for name in training serving features gate validation accuracy; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers

@@ -65,8 +65,8 @@ def main() -> None:
             variant = run_variant(folder, "m", name, [], arguments.seeds, "holdout")
         metrics = ("auc",) if name in CLICKS else SEGMENT_METRICS
         figures = " / ".join(f"{variant.mean(metric):.4f}" for metric in metrics)
-        table.append([name, figures, f"{variant.spread(metrics[0]):.4f}", f"{variant.mean('seconds'):.0f}"])
-    print_table(["data", "AUC, or macro AUC / stratified AUC / precision at 1", "spread", "seconds to fit"], table)
+        table.append([name, figures, f"{variant.spread(metrics[0]) or 0:.4f}"])
+    print_table(["data", "AUC, or macro AUC / stratified AUC / precision at 1", "spread"], table)
 
 
 if __name__ == "__main__":

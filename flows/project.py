@@ -14,6 +14,7 @@ from ..serving.settings import ServingSettings
 from ..trainers.settings import Architecture, Backbone, SegmentForm, Training
 from .gate.settings import GateSettings
 from .rollout.settings import RolloutSettings
+from .schedule import Schedule
 
 
 def _as_section(section: type) -> BeforeValidator:
@@ -26,6 +27,7 @@ class ModelSettings(Table):
     train: Annotated[Training, _as_section(Training)] = Training()
     gate: GateSettings = GateSettings()
     rollout: RolloutSettings = RolloutSettings()
+    schedule: Schedule | None = None
 
     @property
     def table(self) -> Table:

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from datetime import UTC, datetime
-from itertools import takewhile
 from typing import Any
 
 from ..infra.registry import Registry, Run
@@ -17,10 +16,10 @@ STALE_AFTER_RUNS = 3  # in a row that shipped nothing
 
 def model_status(project: Project, registry: Registry, name: str) -> dict[str, Any]:
     aliases, champion = registry.aliases_of(name), registry.champion(name)
+    schedule = project.settings.models[name].schedule
     running = project.workspace.is_locked(run_lock(name))
-    runs = [_shown(run, running) for run in registry.runs(name, 100)]
-    ended = (run for run in runs if run["outcome"] not in ("running", "trained"))
-    fruitless = len(list(takewhile(lambda run: run["outcome"] not in ("promoted", "unchanged"), ended)))
+    runs = [_shown(run, running) for run in registry.runs(name, SHOWN_RUNS)]
+    fruitless = registry.runs_without_promotion(name)
     return {
         "champion": aliases.champion,
         "metrics": champion and champion.metrics,
@@ -29,9 +28,10 @@ def model_status(project: Project, registry: Registry, name: str) -> dict[str, A
         "previous": aliases.previous,
         "rollout": aliases.rollout and asdict(aliases.rollout),
         "paused": aliases.paused,
+        "next_run": schedule.next_after(datetime.now(UTC)) if schedule and not aliases.paused else None,
         "runs_without_promotion": fruitless,
         "stale": fruitless >= STALE_AFTER_RUNS,
-        "runs": runs[:SHOWN_RUNS],
+        "runs": runs,
         "events": [asdict(event) for event in registry.events(name, 20)],
     }
 
@@ -50,6 +50,8 @@ def describe_status(name: str, status: dict[str, Any]) -> str:
         lines.append(f"  STALE: the last {status['runs_without_promotion']} runs shipped nothing.")
     if status["paused"]:
         lines.append(f"  Scheduled runs are paused. Restart them with `adloom resume {name}`.")
+    if status["next_run"]:
+        lines.append(f"  Next scheduled run, if `adloom up` is running: {status['next_run']:%Y-%m-%d %H:%M %Z}.")
     moves = (event for event in status["events"] if event["action"] in ("promoted", "rolled_back"))
     if (last := next(moves, None)) and last["action"] == "rolled_back":
         lines.append(f"  Rolled back {ago(last['at'])} by {last['who']}. {last['reason']}".rstrip())

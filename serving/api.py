@@ -1,5 +1,6 @@
 """The HTTP endpoints, as one callable from request to response. A framework's router would cost more than scoring."""
 
+import asyncio
 import random
 import time
 import zlib
@@ -14,6 +15,7 @@ from ..infra.errors import StoreUnreachable
 from ..infra.settings import suggest
 from .answers import answer
 from .batching import Batcher
+from .metrics import exposition
 from .requests import (
     MAX_BODY_BYTES,
     REPLAY_HEADER,
@@ -40,7 +42,8 @@ class Api:
 
     async def __call__(self, request: Request) -> Response:
         try:
-            return _json(await self._route(request))
+            content = await self._route(request)
+            return content if isinstance(content, Response) else _json(content)
         except Refusal as refusal:
             return _json({"error": str(refusal)}, refusal.status)
         except StoreUnreachable as error:
@@ -54,6 +57,8 @@ class Api:
                 return self._look_up(view, decode(await _body(request), _lookup_request))
             case "GET", "v1", "models", model:
                 return _describe(self._champion(model, self._routes(model)))
+            case "GET", "metrics":
+                return Response(await asyncio.to_thread(exposition, self.versions.registry), media_type="text/plain")
             case "GET", "healthz":
                 return {"status": "alive"}
             case "GET", "readyz":

@@ -21,19 +21,16 @@ def default_architecture(given: Architecture, task: str, rows: int, fields: Fiel
 
 
 def default_training(given: Training, task: str, rows: int, fields: Fields) -> Training:
-    given = _filled(
-        given,
-        batch_size=min(4096, max(128, 2 ** round(math.log2(max(rows, 1) / 150)))),
-        learning_rate=1e-3,
-        refit=rows <= FEW_ROWS,
-    )
+    smallest = 256 if task == "click" and rows > 10_000 else 128
+    batch_size = min(4096, max(smallest, 2 ** round(math.log2(max(rows, 1) / 150))))
+    given = _filled(given, batch_size=batch_size, learning_rate=1e-3, refit=rows <= FEW_ROWS)
     rule = "muon" if rows <= FEW_ROWS else "adam"
     if task == "click":
         return _filled(
             given,
             table_learning_rate=0.01,
             l2=1000.0,
-            numeric_l2=500.0,
+            numeric_l2=300.0,
             optimizer=rule,
             weight_decay=0.1 * (rule == "muon"),
         )

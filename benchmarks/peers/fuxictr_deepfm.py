@@ -13,7 +13,25 @@ import polars as pl
 import torch
 from fuxictr.features import FeatureMap
 from fuxictr.pytorch.dataloaders.npz_dataloader import NpzDataLoader
-from model_zoo.DeepFM.DeepFM_torch.src import DeepFM
+from fuxictr.pytorch.layers import FactorizationMachine, FeatureEmbedding, MLP_Block
+from fuxictr.pytorch.models import BaseModel
+
+
+class DeepFM(BaseModel):
+    """From FuxiCTR's own layers, because its package leaves the model zoo out."""
+
+    def __init__(self, features: FeatureMap, root: Path) -> None:
+        super().__init__(features, verbose=0, model_root=str(root), metrics=["AUC"])
+        self.table, self.machine = FeatureEmbedding(features, 16), FactorizationMachine(features)
+        self.deep = MLP_Block(features.sum_emb_out_dim(), [400, 400, 400], output_dim=1)
+        self.compile("adam", "binary_crossentropy", 1e-3)
+        self.reset_parameters()
+
+    def forward(self, batch: dict) -> dict:
+        ids = self.get_inputs(batch)
+        vectors = self.table(ids)
+        return {"y_pred": self.output_activation(self.machine(ids, vectors) + self.deep(vectors.flatten(1)))}
+
 
 folder, batch_size = Path(sys.argv[1]), 4096
 frames = {name: pl.read_csv(folder / f"{name}.csv") for name in ("train", "test")}
@@ -36,17 +54,7 @@ feature_map = FeatureMap("bench", str(folder))
 feature_map.load(str(folder / "feature_map.json"), {"embedding_dim": 16})
 
 torch.manual_seed(0)
-model = DeepFM(
-    feature_map,
-    embedding_dim=16,
-    hidden_units=[400, 400, 400],
-    learning_rate=1e-3,
-    optimizer="adam",
-    loss="binary_crossentropy",
-    metrics=["AUC"],
-    verbose=0,
-    model_root=str(folder),
-)
+model = DeepFM(feature_map, folder)
 train, test = (
     NpzDataLoader(feature_map, str(folder / f"{name}.npz"), batch_size, shuffle=name == "train", num_workers=0)
     for name in ("train", "test")

@@ -1,6 +1,7 @@
 """Window aggregates over events. History and the online store both come from `aggregate`."""
 
 from datetime import timedelta
+from typing import Any
 
 import numba
 import numpy as np
@@ -86,7 +87,7 @@ def _first_from(times: np.ndarray, starts: np.ndarray, entity: np.ndarray, insta
 
 
 @numba.njit(cache=True)
-def _joined(operation: int, first: float, second: float) -> float:
+def _joined(operation: int, first: Any, second: Any) -> float:
     return first + second if operation == _SUM else min(first, second) if operation == _MIN else max(first, second)
 
 

@@ -58,7 +58,7 @@ class Drift:
         schema, timed = rows.collect_schema(), TIME in rows.collect_schema()
         rows = rows.with_columns((pl.col(TIME).dt.date() if timed else pl.col(FILE)).alias(SLICE))
         sizes = rows.group_by(SLICE).len().sort(SLICE).collect()
-        names = {key: str(key) if timed else self.files[key] for key in sizes[SLICE]}
+        names = {key: str(key if timed else self.files[key]) for key in sizes[SLICE]}
         sizes = {names[key]: size for key, size in sizes.rows()}
         known = [name for name, size in sizes.items() if old.slices.get(name) == size]
         new = [name for name in sizes if name not in known]

@@ -27,12 +27,12 @@ def judge(checks: Sequence[Check]) -> list[CheckResult]:
     """The checks are the rows of one table, because Great Expectations' cost is per expectation."""
     if not checks:
         return []
-    frame = pd.DataFrame([(c.least, c.found, c.most) for c in checks], columns=["least", "found", "most"], dtype=float)
+    frame = pd.DataFrame([{"least": c.least, "found": c.found, "most": c.most} for c in checks], dtype=float)
     frame = frame.fillna({"least": -math.inf, "most": math.inf})
     pairs = (("found", "least"), ("most", "found"))
     expectations = [ExpectColumnPairValuesAToBeGreaterThanB(column_A=a, column_B=b, or_equal=True) for a, b in pairs]
     failed: set[int] = set()
-    for result in _validate(frame, expectations):
+    for result in validate_frame(frame, expectations):
         if "unexpected_index_list" not in result.result:
             raise AdloomError(f"Great Expectations could not judge the data: {result.exception_info}")
         failed.update(result.result["unexpected_index_list"])
@@ -53,7 +53,7 @@ def judge_rows(
             )
         numeric = not columns or schema[columns[0]].is_numeric()
         frame = (rows.select(columns) if columns else rows).collect().to_pandas()
-        (result,) = _validate(frame, [_expectation(name, arguments, numeric)])
+        (result,) = validate_frame(frame, [_expectation(name, arguments, numeric)])
         if not result.result and not result.success:
             cause = next(iter((result.exception_info or {}).values()), {})
             raise UsageError(f"expectations: {name} cannot be judged: {cause['exception_message'] if cause else ''}")
@@ -96,9 +96,11 @@ def _expectation(name: str, arguments: dict[str, Any], numeric: bool) -> Expecta
         raise UsageError(f"expectations: {name}: {' '.join(str(error).split())}") from None
 
 
-def _validate(frame: pd.DataFrame, expectations: Sequence[Expectation]) -> list[ExpectationValidationResult]:
+def validate_frame(
+    frame: pd.DataFrame, expectations: Sequence[Expectation], detail: str = "COMPLETE"
+) -> list[ExpectationValidationResult]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("adloom").add_dataframe_asset("frame")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
-    return batch.validate(gx.ExpectationSuite("adloom", expectations), result_format="COMPLETE").results
+    return batch.validate(gx.ExpectationSuite("adloom", expectations), result_format=detail).results

@@ -30,14 +30,14 @@ def demo(folder: Path, stop: bool, port: int | None, impressions: int) -> None:
 @host_option
 @click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
 def up(host: str, port: int) -> None:
-    """Serve the endpoints, in the foreground."""
+    """Serve the endpoints and run the schedules, in the foreground."""
     project = terminal.open_project()
     from ..service import serving, stay_up
 
     with serving(project, host, port) as engines:
         url = engines.addresses.url
         terminal.result(f"Serving on {url}. Ctrl-C stops.", {"url": url})
-        stay_up(engines)
+        stay_up(project, engines)
 
 
 @command

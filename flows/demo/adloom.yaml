@@ -27,6 +27,7 @@ models:
     features: [user_profile, ad_details]  # looked up by user_id and ad_id
     group: user_id  # rows that belong together, in the gate's errors and in a canary
     gate: {min_auc: 0.65, slices: [slot]}
+    schedule: "0 3 * * *"  # while `adloom up` runs
   segments:
     task: segments
     source: data/memberships.parquet

@@ -70,7 +70,7 @@ def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], N
         show(f"\nThe example project is in {project.workspace.root}. Its data is simulated.")
         if stay:
             show(f"Serving on {url}. Ctrl-C stops.")
-            stay_up(engines)
+            stay_up(project, engines)
     return {"runs": [asdict(report) for report in reports], "answers": answers}
 
 

@@ -107,7 +107,9 @@ def encode(run: OpenRun, parts: Parts) -> Dataset:
         architecture = default_architecture(run.settings.model, task, count, fields)
         wanted = [architecture.field_buckets.get(name) or architecture.buckets or 0 for name in fields.numeric]
         scale = SCALES[architecture.numeric_embedding]
-        encoder = fit_encoder(rows, count, fields, scale, wanted, architecture.min_count, architecture.max_vocabulary)
+        encoder = fit_encoder(
+            rows, count, fields, scale, wanted, architecture.min_count or 1, architecture.max_vocabulary
+        )
         if architecture.numeric_embedding in ("edd", "efd", "ld", "td"):  # the staircase has as many as it has
             wanted = [int(encoder.knot_y[end - 1]) + 1 for end in encoder.knot_starts[1:]]
         vocabularies = tuple(np.diff(encoder.starts).tolist())

@@ -47,6 +47,17 @@ class Registry:
         query = runs.select().where(runs.c.model == model).order_by(runs.c.id.desc()).limit(limit)
         return [Run(*row) for row in self._read(query)]
 
+    def runs_without_promotion(self, model: str) -> int:
+        """How many runs in a row, up to now, set out to ship a model and did not."""
+        own = runs.c.model == model
+        shipped = sa.select(sa.func.coalesce(sa.func.max(runs.c.id), 0)).where(
+            own, runs.c.outcome.in_(["promoted", "unchanged"])
+        )
+        since = sa.select(sa.func.count()).where(
+            own, runs.c.id > shipped.scalar_subquery(), runs.c.outcome != "trained"
+        )
+        return self._read(since)[0][0]
+
     def add_version(self, model: str, bundle: str, fingerprint: str, metrics: Metrics, run_id: int) -> Version:
         """Call only once the bundle is fully stored."""
         with self.engine.begin() as db:

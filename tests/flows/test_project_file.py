@@ -17,6 +17,7 @@ VIEW = "features:\n  v: {source: v.csv, entity: id, timestamp: t, numeric: [age]
         (MODEL + "    model: {backbone: mlfm}", "a click model takes one of"),
         (MODEL + "    categorical: [y]", '"y" is the label'),
         (MODEL + "    split: {holdout: 0.7}", "not a share"),
+        (MODEL + "    schedule: 61 * * * *", "not a cron schedule"),
         (MODEL + "    label: z", 'line 6: "label" appears twice'),
         (MODEL + "   oops: 1", "line 6"),
         (MODEL + "    features: [vv]\n" + VIEW, 'Did you mean "v"?'),

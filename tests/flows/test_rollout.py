@@ -184,6 +184,8 @@ def test_runs_that_ship_nothing_make_a_model_stale(shipped):
         assert not model_status(shipped.project, shipped.registry, "m")["stale"]
         assert shipped.promote("gate.min_auc=0.99").outcome == "rejected"
     assert model_status(shipped.project, shipped.registry, "m")["stale"]
+    metrics = shipped.client.get("/metrics").text
+    assert 'adloom_runs_without_promotion{model="m"} 3.0' in metrics and 'champion_age_seconds{model="m"}' in metrics
 
 
 def test_editing_a_view_never_changes_what_the_champion_receives(folder, clicks):

@@ -9,6 +9,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +21,10 @@ import polars as pl
 import psutil
 import pytest
 
+from adloom.flows.engines.owner import Engines, running_addresses
+from adloom.flows.pipelines import promote_stored
+from adloom.flows.service import roll_back
+from adloom.flows.steps.run import conduct
 from adloom.infra.ray_node import free_port
 
 TRACE = [
@@ -93,6 +101,18 @@ def test_the_same_data_and_settings_train_nothing(demo):
     assert [run["outcome"] for run in demo.folder.json("run")["runs"]] == ["unchanged", "unchanged"]
 
 
+def test_a_schedule_added_to_the_project_file_runs_by_itself(demo, until):
+    file, registry = demo.folder.root / "adloom.yaml", demo.folder.registry
+    text, before = file.read_text(), registry.runs("segments", 1)[0].id
+    file.write_text(text + "    schedule: not cron\n")
+    time.sleep(1.5)
+    file.write_text(text + '    schedule: "*/2 * * * * *"\n')
+    until(lambda: registry.runs("segments", 1)[0].id > before)
+    file.write_text(text)
+    assert until(lambda: registry.run(before + 1).outcome) == "unchanged"
+    until(lambda: not demo.folder.project.workspace.is_locked("run-segments"))
+
+
 def test_a_file_that_lacks_a_column_is_refused_with_exit_4(demo):
     rows = pl.read_parquet(demo.folder.root / "data/impressions/2026-06-14.parquet")
     bad = demo.folder.write("data/impressions/2026-06-15.parquet", rows.drop("bid"))
@@ -124,6 +144,40 @@ def test_a_worse_model_from_two_workers_is_rejected_with_exit_3(demo):
     assert run["outcome"] == "rejected" and "significantly worse" in run["reasons"][0] and champion(demo) == 1
     (alone,) = demo.folder.json("train", "ctr", *worse)["runs"]
     assert run["metrics"]["auc"] == pytest.approx(alone["metrics"]["auc"], abs=0.005)
+
+
+def test_twenty_promotions_and_rollbacks_under_load_lose_no_request_and_each_answer_names_its_version(demo):
+    project, registry, answers, over = demo.folder.project, demo.folder.registry, [], threading.Event()
+    row = {"user_id": 1, "ad_id": "a1", "slot": "top", "device": "phone", "bid": 1.0}
+    expected = {n: demo.folder.load("ctr", n).predict(pl.DataFrame([row]))[0] for n in (1, 2, 3)}
+    (demo.folder.bundle_folder(4, "ctr") / "weights.safetensors").write_text("corrupt")
+    broken = demo.folder.load("ctr", 5).bundle
+    shutil.move(demo.folder.bundle_folder(5, "ctr"), demo.folder.root / "moved")
+    broken.network.bias.fill_(float("nan"))
+    broken.save(demo.folder.bundle_folder(5, "ctr"))
+    engines = Engines(project.workspace, running_addresses(project.workspace))
+
+    def ask():
+        while len(answers) < 100_000 and not over.wait(0.005):
+            answers.append(demo.client.post("/v1/models/ctr/predict", json={"rows": [row]}))
+
+    with ThreadPoolExecutor(2) as pool:
+        clients = [pool.submit(ask) for _ in range(2)]
+        try:
+            for number in [2, 3] * 5 + [4, 5]:
+                report = conduct(
+                    project, "ctr", partial(promote_stored, engines=engines, which=number, force=True, reason="load")
+                )
+                assert report.outcome == ("promoted" if number < 4 else "rolled_back")
+                if number < 4:
+                    roll_back(project, "ctr", None, "load")
+        finally:
+            over.set()
+        assert [client.result() for client in clients] == [None, None]
+    assert {answer.status_code for answer in answers} == {200} and registry.aliases_of("ctr").champion == 1
+    seen = [(answer.json()["version"], answer.json()["scores"][0]) for answer in answers]
+    assert {version for version, _ in seen} == {1, 2, 3}
+    assert all(score == pytest.approx(expected[version], abs=1e-5) for version, score in seen)
 
 
 def test_the_flow_works_as_a_subflow_of_a_users_own(demo):

@@ -34,13 +34,18 @@ def test_criteo_and_bibtex_ship_and_serve_the_scores_of_predict(folder, real_dat
         for line in head(criteo, 200)
     ]
     entries = [{"features": {pair.split(":")[0]: 1 for pair in line.split()[1:]}} for line in head(bibtex, 201)[1:]]
-    port = free_port()
+    port, project = free_port(), folder.root / "adloom.yaml"
+    project.write_text(project.read_text() + "features: {v: {source: v.csv, entity: id, numeric: a, refresh: 2s}}\n")
+    folder.write("v.csv", "id,a\n1,5\n")
     with folder.start("up", "--port", port, stdout=subprocess.PIPE) as up:
         try:
             assert "Serving on" in up.stdout.readline()
             with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1/models", trust_env=False) as client:
                 scores = client.post("/ctr/predict", json={"rows": impressions}).json()["scores"]
                 lists = client.post("/segments/predict", json={"rows": entries}).json()["segments"]
+                folder.write("v.csv", "id,a\n1,6\n")  # and `up` refreshes views by itself
+                lookup = f"http://127.0.0.1:{port}/v1/features/v"
+                until(lambda: client.post(lookup, json={"keys": [1]}).json()["rows"] == [{"a": 6}])
             engines = psutil.Process(up.pid).children(recursive=True)
         finally:
             up.kill()  # the engines must end even so

@@ -41,7 +41,7 @@ class Optimizer:
         ]
         adapted = [(table.weight, table.prior) for table in self._tables if clicks and settings.l2]
         adapted += [(module.own, prior) for module, prior in self._autodis if settings.numeric_l2]
-        names = {parameter: name for name, parameter in network.named_parameters()}
+        names: dict[Tensor, str] = {parameter: name for name, parameter in network.named_parameters()}
         self._adapted = {names[parameter]: prior for parameter, prior in adapted if settings.adapt_l2}
 
         self._dense = [p for p in names if p.numel() and all(p is not table.weight for table in self._tables)]

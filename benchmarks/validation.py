@@ -1,0 +1,170 @@
+"""The data checks: the share of broken days that they refuse, the share of clean ones, and their speed."""
+
+import argparse
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+
+from adloom.features.validation import expectations
+from adloom.flows.demo.simulator import Market
+from adloom.flows.project_file import load_project
+from adloom.flows.steps.run import OpenRun
+from adloom.flows.steps.validate import validate
+from adloom.infra import story
+from adloom.infra.errors import DataRefused
+
+from .criteo_shape import CATEGORICAL, NUMERIC, simulate
+from .harness import print_table, public_data, scratch, write_project
+
+HISTORY, WINDOW = 14, 30  # days: accepted before the first trial, and kept in the source
+x, c, y = pl.col("x"), pl.col("c"), pl.col("y")
+
+
+def half(values: object, column: pl.Expr) -> pl.Expr:
+    return pl.when(pl.int_range(pl.len()) % 2 == 0).then(column).otherwise(values)
+
+
+DAMAGE: dict[str, Callable[[pl.DataFrame], pl.DataFrame | str]] = {
+    "a column is gone": lambda day: day.drop("x"),
+    "a number is all null": lambda day: day.with_columns(x=None),
+    "a category is all null": lambda day: day.with_columns(c=None),
+    "a number is half null": lambda day: day.with_columns(half(None, x)),
+    "a unit changes, × 100": lambda day: day.with_columns(x * 100),
+    "a unit changes, ÷ 10": lambda day: day.with_columns(x / 10),
+    "a number is filled with zeros": lambda day: day.with_columns(x=0),
+    "a number changes sign": lambda day: day.with_columns(-x),
+    "text in a number": lambda day: day.with_columns(x.cast(pl.String) + " USD"),
+    "categories are recoded": lambda day: day.with_columns("new-" + c.cast(pl.String)),
+    "no positives": lambda day: day.with_columns(y=0),
+    "labels are inverted": lambda day: day.with_columns(y=1 - y),
+    "the day is delivered twice": lambda day: pl.concat([day, day]),
+    "the file is cut in a line": lambda day: (text := day.write_csv())[: text.index("\n", len(text) // 2) + 8],
+    "the file is cut at a line, to a tenth": lambda day: day.head(len(day) // 10),
+}
+
+
+@dataclass
+class Feed:
+    name: str
+    days: list[pl.DataFrame]  # with the columns t, y, x and c, and others
+    numeric: list[str]
+    categorical: list[str]
+
+
+def simulated() -> Feed:
+    market = Market(5000, 100)
+    names = {"shown_at": "t", "clicked": "y", "bid": "x", "ad_id": "c"}
+    volumes = [round(3000 * (0.7 if day % 7 > 4 else 1) * (2.5 if day % 45 == 44 else 1)) for day in range(114)]
+    days = [
+        market.impressions(day, rows)[0].rename(names) for day, rows in enumerate(volumes)
+    ]  # weekends, and holidays
+    return Feed("simulator", days, ["x"], ["c", "slot", "device", "user_id"])
+
+
+def retail() -> Feed:
+    """It has no label, so the label here is whether a line is of a dozen items or more."""
+    rows = pl.read_csv(public_data() / "online_retail/online_retail.csv.gz", infer_schema=False)
+    rows = rows.select(
+        pl.col("InvoiceDate").alias("t"),
+        (pl.col("Quantity").cast(pl.Int64) >= 12).cast(pl.Int8).alias("y"),
+        pl.col("UnitPrice").cast(pl.Float64).alias("x"),
+        pl.col("Country").alias("c"),
+        "StockCode",
+        "CustomerID",
+    )
+    return Feed(
+        "online_retail",
+        [day for _, day in rows.group_by(pl.col("t").str.head(10), maintain_order=True)],
+        ["x"],
+        ["c", "StockCode", "CustomerID"],
+    )
+
+
+def passes(folder: Path, remember: bool) -> bool:
+    run = OpenRun(load_project(folder), "m")
+    run.id = run.registry.start_run("m") if remember else None
+    shutil.rmtree(run.folder, ignore_errors=True)
+    try:
+        with story.silenced():
+            return bool(validate(run))
+    except DataRefused as error:
+        if remember:
+            print(f"A clean day was refused. {str(error).splitlines()[0]}")
+        return False
+
+
+def trial(feed: Feed, every: int) -> tuple[dict[str, list[bool]], list[bool]]:
+    """Each day arrives clean. Every so often it first arrives with each kind of damage."""
+    caught, refused = defaultdict(list), []
+    with scratch() as folder:
+        (folder / "data").mkdir()
+        model = {
+            "source": "data",
+            "label": "y",
+            "timestamp": "t",
+            "numeric": feed.numeric,
+            "categorical": feed.categorical,
+        }
+        write_project(folder, models={"m": model})
+        for number, day in enumerate(feed.days):
+            file = folder / f"data/{number:03}.csv"
+            for old in sorted((folder / "data").iterdir())[:-WINDOW]:
+                old.unlink()
+            for name, damage in DAMAGE.items() if number > HISTORY and number % every == 0 else ():
+                broken = damage(day)
+                file.write_text(broken if isinstance(broken, str) else broken.write_csv())
+                caught[name].append(not passes(folder, remember=False))
+            day.write_csv(file)
+            if number >= HISTORY:
+                refused.append(not passes(folder, remember=True))
+                if refused[-1]:
+                    file.unlink()
+    return caught, refused
+
+
+def speed() -> None:
+    """The peer judges null rates, and ranges or value sets, on pandas. Each side reads the same Parquet file."""
+    from great_expectations import expectations as stock
+
+    with scratch() as folder:
+        simulate(1_000_000, 0).write_parquet(folder / "rows.parquet")
+        write_project(
+            folder,
+            models={"m": {"source": "rows.parquet", "label": "click", "numeric": NUMERIC, "categorical": CATEGORICAL}},
+        )
+        started = time.perf_counter()
+        assert passes(folder, remember=True)
+        ours, started = time.perf_counter() - started, time.perf_counter()
+        frame = pd.read_parquet(folder / "rows.parquet")
+        suite = [stock.ExpectColumnValuesToNotBeNull(column=name, mostly=0.5) for name in frame]
+        suite += [stock.ExpectColumnValuesToBeBetween(column=name, min_value=0) for name in ("click", *NUMERIC)]
+        suite += [stock.ExpectColumnMedianToBeBetween(column=name, min_value=0) for name in NUMERIC]
+        suite += [stock.ExpectColumnUniqueValueCountToBeBetween(column=name, min_value=1) for name in CATEGORICAL]
+        expectations.validate_frame(frame, suite, "BASIC")
+        theirs = time.perf_counter() - started
+    print(f"1M rows × 40: adloom {ours:.2f} s, Great Expectations on pandas {theirs:.2f} s, {theirs / ours:.1f}×")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["speed", "damage"])
+    parser.add_argument("--every", type=int, default=20, help="days between rounds of damage")
+    arguments = parser.parse_args()
+    if arguments.only != "speed":
+        feeds = [simulated(), retail()]
+        results = [trial(feed, arguments.every) for feed in feeds]
+        table = [[name, *(f"{sum(caught[name])} of {len(caught[name])}" for caught, _ in results)] for name in DAMAGE]
+        table.append(["**clean days**", *(f"{sum(refused)} of {len(refused)}" for _, refused in results)])
+        print_table(["refused", *(feed.name for feed in feeds)], table)
+    if arguments.only != "damage":
+        speed()
+
+
+if __name__ == "__main__":
+    main()
