@@ -8,9 +8,8 @@ import polars as pl
 from ..features.keys import key_of
 from ..features.sources.columns import INSTANT, TIME, instants
 from ..features.store.lookup import Lookups
-from ..features.store.snapshots import refresh_snapshot, scan_view, snapshot_path
-from ..features.validation.checks import refusal
-from ..infra.errors import DataRefused, UsageError
+from ..features.store.snapshots import ensure_snapshot, scan_view, snapshot_path
+from ..infra.errors import UsageError
 from ..infra.registry import Registry
 from ..infra.settings import suggest
 from ..serving.requests import as_sent
@@ -62,8 +61,7 @@ def entity_values(project: Project, name: str, key: tuple[str, ...], at: str | N
     else:
         from ..features.store.repository import Repository
 
-        if reason := refusal(refresh_snapshot(workspace, name, view)):
-            raise DataRefused(reason)
+        ensure_snapshot(workspace, name, view)
         schema = dict.fromkeys(view.entity, pl.String) | {TIME: INSTANT}
         event = pl.DataFrame([[*parts, _instant(at)]], schema, orient="row")
         row = Repository(workspace, registry).join(event, {name: view}).select(view.names).row(0)

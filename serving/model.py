@@ -16,8 +16,7 @@ from ..features.settings import LabelLog, Source
 from ..features.sources.columns import INSTANT, TIME, Column, input_columns, table_columns, time_column, with_constants
 from ..features.sources.files import list_files, source_like
 from ..features.sources.reading import SourceFile, convert, explain_absent
-from ..features.store.snapshots import refresh_snapshot
-from ..features.validation.checks import refusal
+from ..features.store.snapshots import ensure_snapshot
 from ..infra.errors import DataRefused
 from ..infra.registry import Registry, Version
 from ..infra.workspace import Workspace
@@ -125,6 +124,5 @@ class Model:
         from ..features.store.repository import Repository
 
         for name, view in self.bundle.manifest.recipe.views.items():
-            if reason := refusal(refresh_snapshot(self.workspace, name, view)):
-                raise DataRefused(reason)
+            ensure_snapshot(self.workspace, name, view)
         return Repository(self.workspace, self.registry)

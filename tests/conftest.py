@@ -193,7 +193,7 @@ def example(new_folder):
     made = new_folder()
     write_project(made.root, 60_000)
     for model in ("ctr", "segments"):
-        assert made.ship(model=model).outcome == "promoted"
+        assert made.ship("train.refit=false", model=model).outcome == "promoted"
     return made
 
 

@@ -20,7 +20,7 @@ def default_architecture(given: Architecture, task: str, rows: int, fields: Fiel
     return _filled(given, backbone="mlfm", dim=64 if fields.lists else 16, buckets=buckets, min_count=2)
 
 
-def default_training(given: Training, task: str, rows: int, fields: Fields) -> Training:
+def default_training(given: Training, task: str, rows: int, fields: Fields, labels: int) -> Training:
     smallest = 256 if task == "click" and rows > 10_000 else 128
     batch_size = min(4096, max(smallest, 2 ** round(math.log2(max(rows, 1) / 150))))
     given = _filled(given, batch_size=batch_size, learning_rate=1e-3, refit=rows <= FEW_ROWS)
@@ -34,8 +34,9 @@ def default_training(given: Training, task: str, rows: int, fields: Fields) -> T
             optimizer=rule,
             weight_decay=0.1 * (rule == "muon"),
         )
+    l2 = max(6.0, math.sqrt(labels) / 2)  # with more labels, each can lean more on what they share
     decay = 2.0 if len(fields.numeric) > 32 else 0.0
-    return _filled(given, table_learning_rate=0.05, l2=6.0, numeric_l2=10.0, optimizer="adam", weight_decay=decay)
+    return _filled(given, table_learning_rate=0.05, l2=l2, numeric_l2=10.0, optimizer="adam", weight_decay=decay)
 
 
 def _filled(given: Settings, **defaults: Any) -> Settings:

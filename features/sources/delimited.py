@@ -33,7 +33,7 @@ def records(file: Path, source: Source, strict: bool = False) -> Iterator[tuple[
         lines = islice(text, source.skip_lines, None)
         reader, line = csv.reader(lines, delimiter=_separator(file, source), strict=strict), 1 + source.skip_lines
         for fields in reader:
-            if fields:
+            if len(fields) > 1 or "".join(fields).strip():
                 yield line, fields
             line = reader.line_num + 1 + source.skip_lines
 
@@ -68,7 +68,11 @@ def read(file: Path, source: Source, wanted: Sequence[str], label: str | None = 
         batches = pyarrow.csv.open_csv(
             file,
             pyarrow.csv.ReadOptions(column_names=positions, block_size=BLOCK_BYTES, skip_rows=source.skip_lines),
-            pyarrow.csv.ParseOptions(delimiter=_separator(file, source), newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=_separator(file, source),
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(included, pa.large_string()),
                 include_columns=included,

@@ -83,6 +83,8 @@ class SourceFile:
                     *constants, pl.int_range(done, done + len(frame), dtype=pl.Int64).alias(LINE)
                 )
                 done += len(frame)
+                if len(stored) > 1 and not self.to_score and format_of(self.path, self.source) == "csv":
+                    frame = frame.filter(pl.any_horizontal(pl.col(*stored).is_not_null()))  # a spreadsheet's ",,," rows
                 for name, text in self._derived.items():
                     frame = frame.with_columns(sql.evaluate(frame, text).alias(name))
                 yield (frame.filter(sql.evaluate(frame, where)) if where else frame).select(*wanted, LINE)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
+from ...infra import story
+from ...infra.errors import DataRefused
 from ...infra.registry import Registry
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
@@ -68,6 +70,17 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckR
             with staged(snapshot_path(workspace, name, view)) as draft:
                 rows.sink_parquet(draft, compression="lz4", metadata={"fingerprint": content})
     return results
+
+
+def ensure_snapshot(workspace: Workspace, name: str, view: View, fresh: bool = False) -> None:
+    """Unless it must be `fresh`, a view whose source is now refused keeps its last accepted copy, and says so."""
+    try:
+        if reason := refusal(refresh_snapshot(workspace, name, view)):
+            raise DataRefused(reason)
+    except DataRefused as error:
+        if fresh or not snapshot_path(workspace, name, view).exists():
+            raise
+        story.say(f'View "{name}" keeps its last accepted data. {error}', "yellow")
 
 
 def _unique_keys(rows: pl.LazyFrame, view: View, source: str) -> Check:

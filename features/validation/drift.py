@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from statistics import pstdev
 
 import polars as pl
 from pydantic import BaseModel
@@ -22,7 +23,8 @@ FEWEST_ROWS = 30  # in a slice, for it to be judged or learnt from
 FEWEST_SLICES = 5  # of history, for the newest to be judged when nothing was accepted before
 HISTORY = 90  # slices
 ERRORS = 4  # standard errors of slack
-SLICE_VOLUME, WHOLE_VOLUME = 0.6, 0.7  # of the smallest before
+LEAST_VOLUME = 0.7  # of the smallest before, for a feed that is steady
+VOLUME_SPREADS = 2.5  # or so many standard deviations of the logarithm below it, for one that is not
 
 
 class Baseline(BaseModel):
@@ -57,9 +59,10 @@ class Drift:
             old = Baseline(settings=self.settings, waived=old.waived, once=old.once)
         schema, timed = rows.collect_schema(), TIME in rows.collect_schema()
         rows = rows.with_columns((pl.col(TIME).dt.date() if timed else pl.col(FILE)).alias(SLICE))
-        sizes = rows.group_by(SLICE).len().sort(SLICE).collect()
-        names = {key: str(key if timed else self.files[key]) for key in sizes[SLICE]}
-        sizes = {names[key]: size for key, size in sizes.rows()}
+        span = (pl.col(TIME).max() - pl.col(TIME).min()).dt.total_seconds() / 3600 if timed else pl.lit(0)
+        extents = rows.group_by(SLICE).agg(rows=pl.len(), hours=span).sort(SLICE).collect()
+        names = {key: str(key if timed else self.files[key]) for key in extents[SLICE]}
+        sizes, hours = (dict(zip(names.values(), extents[column], strict=True)) for column in ("rows", "hours"))
         known = [name for name, size in sizes.items() if old.slices.get(name) == size]
         new = [name for name in sizes if name not in known]
         if not known:  # the newest is judged against the rest, if they are enough
@@ -78,14 +81,17 @@ class Drift:
         whole = pooled(list(slices.values()), statistics)
         if old.whole:
             checks += self._compare(statistics, whole, [old.whole], self.source, "the last accepted data had")
-            checks += self._volume(count, old.volumes, WHOLE_VOLUME, self.source, "earlier accepted data")
+            checks += self._volume(
+                "rows", count, [v for v in old.volumes if v >= FEWEST_ROWS], self.source, "earlier accepted data"
+            )
         calendar = _calendar_columns(learnt, columns) if past else set()
         by_slice = [s for s in statistics if s.column not in calendar or s.name in ("share missing", "typical size")]
         for name in new if past else ():
             place, unit = (f"{self.source}, {name}", "days") if timed else (name, "files")
             checks += self._compare(by_slice, slices[name], [slices[n] for n in past], place, f"past {unit} had")
             if old.whole and self.steady and _is_complete(rows, name, list(sizes), timed):
-                checks += self._volume(sizes[name], [sizes[n] for n in past], SLICE_VOLUME, place, f"past {unit}")
+                for measure_of, own in (("rows", sizes), ("hours of rows", hours)):
+                    checks += self._volume(measure_of, own[name], [own[n] for n in past], place, f"past {unit}")
 
         self._next = old.model_copy(update={"slices": sizes, "waived": [], "once": False})
         if old.once:
@@ -132,11 +138,14 @@ class Drift:
                 statistic.name, statistic.column, value, max(least, 0), most, explanation, place, self.subject, unusual
             )
 
-    def _volume(self, rows: int, past: Sequence[int], share: float, place: str, before: str) -> Iterator[Check]:
-        if past and min(past) >= FEWEST_ROWS:
-            explanation = f"{place}: {rows:,} rows, where {before} had at least {min(past):,}. Is it cut short?"
-            unusual = not min(past) * 0.9 <= rows <= max(past) * 1.3
-            yield Check("rows", None, rows, share * min(past), None, explanation, place, self.subject, unusual)
+    def _volume(self, unit: str, found: float, past: Sequence[float], place: str, before: str) -> Iterator[Check]:
+        if past and min(past) > 0:
+            least = min(past) * min(LEAST_VOLUME, math.exp(-VOLUME_SPREADS * pstdev(map(math.log, past))))
+            explanation = (
+                f"{place}: {amount(found)} {unit}, where {before} had at least {amount(min(past))}. Is it cut short?"
+            )
+            unusual = not min(past) * 0.9 <= found <= max(past) * 1.3
+            yield Check(unit, None, found, least, None, explanation, place, self.subject, unusual)
 
 
 def _calendar_columns(sample: pl.DataFrame, columns: Sequence[Column]) -> set[str]:

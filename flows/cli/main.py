@@ -31,6 +31,8 @@ for module in (data, models, operations):
 def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     status = run(sys.argv[1:])
     terminal.flush()
     os._exit(status)  # everything is closed and stored, and the engines' exit hooks take seconds

@@ -28,7 +28,7 @@ def floor(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
         passed = own.value >= settings.min_auc
         message = f"AUC {own.value:.4f} is {'at least' if passed else 'below'} min_auc, {settings.min_auc:g}."
         yield Finding("min_auc", passed, message)
-    elif not evidence.champion:
+    else:  # also beside a champion: on scrambled labels, a model that knows nothing is level with it
         passed = own.lower > 0.5
         message = (
             f"AUC {own.value:.4f} ± {own.reach:.4f} is {'' if passed else 'not '}significantly better than chance."

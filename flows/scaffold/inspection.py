@@ -9,18 +9,18 @@ import polars as pl
 
 from ...features.keys import key_column
 from ...features.settings import Classes, Source, Table, Timestamp, is_usable
-from ...features.sources import xc
-from ...features.sources.columns import DEFAULT_CLASSES, LIST_SEPARATOR, click_labels, instants, label_column, numbers
+from ...features.sources import sql, xc
+from ...features.sources.columns import DEFAULT_CLASSES, LIST_SEPARATOR, click_labels, instants, label_column
 from ...features.sources.files import list_files
 from ...features.sources.reading import SourceFile, explain_absent
 from ...infra.errors import DataRefused, UsageError
 from .kinds import kind_of, reason_to_leave_out
 from .layout import guess_source
+from .spellings import number_cleaner, time_formats
 
 SAMPLE_ROWS = 200_000
 LABEL_NAMES = ("click", "clicked", "is_click", "label", "labels", "segments", "target", "y")
 OLD = timedelta(days=2)  # data whose newest row is older than this is not a live feed
-_NUMBERED_TIMES = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H", "epoch_s"), 13: ("epoch_ms",), 16: ("epoch_us",)}
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,20 @@ def inspect(request: Request) -> Draft:
     names = files[0].column_names()
     label = request.label or next((name for known in LABEL_NAMES for name in names if name.lower() == known), None)
     if label is None:
-        raise UsageError(f"Name the column to predict with --label. {paths[0]} has: {', '.join(names[:50])}.")
+        raise UsageError(
+            f"Name the column to predict with --label. The header of {paths[0]} has: {', '.join(names[:50])}."
+        )
     for name in (label, request.timestamp, *request.drop):
         if name is not None and name not in names:
             raise UsageError(explain_absent(paths[0], name, names))
     if source.format == "xc":
         names = _xc_inputs(files[0], names)
     sample = _sample(files, [name for name in dict.fromkeys([label, *names]) if is_usable(name)])
+
+    inputs = [name for name in sample.columns if name not in (label, request.timestamp, *request.drop)]
+    derive = {name: text for name in inputs if (text := number_cleaner(sample[name], request.file))}
+    sample = sample.with_columns(sql.evaluate(sample, text).alias(name) for name, text in derive.items())
+    source = source.model_copy(update={"derive": derive})
 
     task = request.task or ("segments" if _has_several_labels(sample[label]) else "click")
     draft = Draft(request.name or ("ctr" if task == "click" else "segments"), task, source, label)
@@ -81,10 +88,14 @@ def inspect(request: Request) -> Draft:
                 draft.fields.setdefault(kind_of(values), []).append(name)
 
     times = draft.fields.pop("time", [])
-    if chosen := request.timestamp or (times[0] if len(times) == 1 and not sample[times[0]].null_count() else None):
-        draft.timestamp, newest = _timestamp(sample[chosen])
-        draft.old = newest < datetime.now(UTC) - OLD
-    draft.left_out |= {name: "a time. Name it as the timestamp to split by it" for name in times if name != chosen}
+    formats = {name: time_formats(sample[name], True) for name in filter(None, [*times, request.timestamp])}
+    certain = [name for name in times if len(formats[name]) == 1 and not sample[name].null_count()]
+    if chosen := request.timestamp or (certain[0] if len(certain) == 1 == len(times) else None):
+        if len(formats[chosen]) != 1:
+            raise UsageError(f'--timestamp: "{chosen}" is {_time_advice(sample[chosen], formats[chosen])}.')
+        draft.timestamp = Timestamp(column=chosen, format=formats[chosen][0])
+        draft.old = bool((instants(draft.timestamp.format, sample[chosen])[0] < datetime.now(UTC) - OLD).all())
+    draft.left_out |= {name: _time_advice(sample[name], formats[name]) for name in times if name != chosen}
     if not draft.fields:
         why = "; ".join(f"{name}: {reason}" for name, reason in draft.left_out.items())
         raise DataRefused(f"{request.file}: no column is left to learn from. {why}")
@@ -155,16 +166,9 @@ def _classes(files: list[SourceFile], label: str) -> tuple[Classes, str]:
     return classes, f"{counts[positive] / counts.total():.2%} of rows are positive"
 
 
-def _timestamp(values: pl.Series) -> tuple[Timestamp, datetime]:
-    digits = (
-        key_column(values).str.len_chars().max() if numbers(values)[0].count() and not values.dtype.is_temporal() else 0
-    )
-    patterns = _NUMBERED_TIMES.get(digits, ()) if digits else (None,)  # pyright: ignore
-    for pattern in patterns:
-        times = instants(pattern, values.drop_nulls())[0]
-        if len(times) and not times.null_count() and times.dt.year().is_between(1990, 2100).all():
-            return Timestamp(column=values.name, format=pattern), times.max()  # pyright: ignore[reportReturnType]
-    raise UsageError(
-        f'--timestamp: "{values.name}" holds values such as "{values.drop_nulls().first()}", whose format is not '
-        f"certain. Leave the option out, and add `timestamp: {{column: {values.name}, format: ...}}` to the model."
-    )
+def _time_advice(values: pl.Series, formats: list[str | None]) -> str:
+    if len(formats) == 1:
+        return "a time. Name it as the timestamp to split by it"
+    doubt = f"may be {' or '.join(map(str, formats))}" if formats else "is not certain"
+    advice = "Add `timestamp: {column, format}` to the model by hand"
+    return f'a time such as "{values.drop_nulls().first()}", whose format {doubt}. {advice}'

@@ -9,11 +9,13 @@ import polars as pl
 from ...features.keys import key_column
 from ...features.sources.columns import LIST_SEPARATOR, instants, numbers
 from ...trainers.metrics.auc import auc
+from .spellings import time_formats
 
 Kind = Literal["numeric", "categorical", "lists", "time"]
 
 ID_NAME = re.compile(r"(?i:(^|[_. -])(id|key|code|zip|uuid|hash)$)|[a-z](Id|ID|No|Code)$")
-MOSTLY_NUMBERS = 0.98  # above this share, the other values are faults to report, and not categories
+# Above these shares of a column, the other values are faults to report, and not categories.
+MOSTLY, MOSTLY_DECIMALS = 0.98, 0.8
 LEAK_AUC = 0.99
 
 
@@ -26,13 +28,14 @@ def kind_of(values: pl.Series) -> Kind:
         return "categorical"
     keys = key_column(values).drop_nulls()
     parsed, bad = numbers(keys)
-    if parsed.count() and (bad is None or bad.sum() <= (1 - MOSTLY_NUMBERS) * len(keys)):
+    share = MOSTLY_DECIMALS if (parsed % 1 > 0).any() else MOSTLY
+    if parsed.count() and (bad is None or bad.sum() <= (1 - share) * len(keys)):
         whole = keys.str.contains(r"^-?\d+$")
         like_ids = keys.str.contains(r"^(0\d+|-?\d{16,}|true|false)$").any() or (
             ID_NAME.search(values.name) and whole.all()
         )
         return "categorical" if like_ids else "numeric"
-    if instants(None, keys)[0].count() >= MOSTLY_NUMBERS * len(keys):
+    if instants(None, keys)[0].count() >= MOSTLY * len(keys) or time_formats(values):
         return "time"
     return "lists" if keys.str.contains(LIST_SEPARATOR, literal=True).sum() > 0.05 * len(keys) else "categorical"
 

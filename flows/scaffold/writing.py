@@ -62,7 +62,7 @@ def summary(file: Path, draft: Draft) -> str:
 
 
 def _model_lines(draft: Draft, root: Path) -> Iterator[str]:
-    source = draft.source.model_dump(mode="json", exclude_none=True) | {"path": _relative(draft.source.path, root)}
+    source = draft.source.model_dump(mode="json", exclude_defaults=True) | {"path": _relative(draft.source.path, root)}
     yield f"{_flow(draft.name)}:"
     yield f"  task: {draft.task}"
     yield "  source:"

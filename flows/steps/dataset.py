@@ -117,7 +117,7 @@ def encode(run: OpenRun, parts: Parts) -> Dataset:
 
         job = Job(
             shape,
-            default_training(run.settings.train, task, count, fields),
+            default_training(run.settings.train, task, count, fields, len(labels)),
             run.folder / "shard-training",
             run.folder / "shard-validation",
         )

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from ...features.settings import View
 from ...features.store.online import view_id
-from ...features.store.snapshots import refresh_snapshot, snapshot_path
-from ...features.validation.checks import refusal
+from ...features.store.snapshots import ensure_snapshot, snapshot_path
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry
@@ -31,12 +30,11 @@ def materialize(project: Project, needed: dict[str, View] | None = None) -> list
 
         for name, view in views:
             try:
-                if reason := refusal(refresh_snapshot(workspace, name, view)):
-                    raise DataRefused(reason)
+                ensure_snapshot(workspace, name, view, fresh=needed.get(name) == view)
             except DataRefused as error:
                 if needed.get(name) == view:
                     raise
-                story.say(f'View "{name}" keeps its last accepted data. {error}', "yellow")
+                story.say(f'View "{name}" is not online. {error}', "yellow")
         views = [view for view in views if snapshot_path(workspace, *view).exists()]
         now = datetime.now(UTC)
         frozen_at = frozen_present(project)

@@ -90,6 +90,15 @@ def test_a_moved_project_scores_alike_in_a_new_process_with_its_data_gone_and_co
     assert pl.read_csv(io.StringIO(printed))["score"].to_numpy() == pytest.approx(expected, abs=1e-6)
 
 
+def test_a_version_still_scores_once_its_views_source_is_gone(folder, clicks):
+    source = folder.write("v.parquet", pl.DataFrame({"c": ["c0", "c4"], "size": [1, 9]}))
+    views = {"features": {"v": {"source": "v.parquet", "entity": "c", "numeric": ["size"]}}}
+    folder.model(clicks(500), top=views, features=["v"]).train()
+    expected = folder.load().predict(clicks(20))
+    source.unlink()
+    assert (folder.load().predict(clicks(20)) == expected).all()
+
+
 def test_labels_that_the_holdout_or_the_training_lacks_are_left_out_and_counted(folder, clicks):
     row = pl.int_range(pl.len())
     label = pl.when(row < 50).then(pl.lit("old")).when(row > 950).then(pl.lit("new")).when(pl.col("y") == 1).then("c")

@@ -155,3 +155,10 @@ def test_a_challenger_level_with_the_champion_is_still_held_to_the_last_clear_wi
 
 def test_holm_steps_down_and_stops_at_the_first_claim_that_fails():
     assert holm([0.04, 0.011, 0.001, 0.03], 0.05) == [2, 1]
+
+
+def test_on_scrambled_labels_a_model_that_knows_nothing_is_not_promoted_for_being_level():
+    world = World()
+    world.truth[0] = world.random.permutation(world.truth[0])
+    flat = world.version(1, 0, lambda logits: logits / 1000 - 0.8)
+    assert failed(decide(Evidence(Contender(2, flat.scored), flat), GateSettings())) == ["min_auc"]

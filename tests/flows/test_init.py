@@ -66,6 +66,41 @@ def test_odd_column_names_stay_text(folder, clicks):
     assert np.isfinite(folder.train("train.epochs=1").metrics["auc"])
 
 
+@pytest.mark.parametrize(
+    ("above", "time", "price"),
+    [
+        ("Report;;\n\n", "2026-01-{:02} 10:00", "{},5"),
+        ("sep=;\n", "{}/01/2026 10:00", "{}.5"),
+        ("", "01/{}/2026 10:00 AM", "0{}.50"),
+        ("# exported today\n", "{} Jan 2026 10:00:00", "{},50"),
+    ],
+)
+def test_a_spreadsheets_export_reads_like_a_clean_file(folder, above, time, price):
+    rows = "".join(f"{time.format(day)};{price.format(day)};{day % 2}\n" for day in range(10, 20))
+    init(folder, folder.write("a.csv", f"{above}t;price;y\n{rows} \n;;\n"), name="m")
+    found = folder.rows().select(pl.col("_adloom_time").dt.strftime("%m-%d %H"), "price").rows()
+    assert found == [(f"01-{day} 10", day + 0.5) for day in range(10, 20)]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"), [(("1,234", "5,678"), "decimals or thousands"), (("0.4 USD", "1.5 USD"), "a unit")]
+)
+def test_numbers_whose_meaning_is_not_certain_are_refused(folder, values, words):
+    with pytest.raises(DataRefused, match=words):
+        init(folder, folder.write("a.csv", "x;y\n{};0\n{};1\n".format(*values)))
+
+
+@pytest.mark.parametrize("spelling", ["1 234,5", "1.234,5", "1,234.5"])
+def test_thousands_may_be_grouped(folder, spelling):
+    init(folder, folder.write("a.csv", f"x;y\n{spelling};0\n7;1\n"), name="m")
+    assert folder.rows()["x"].to_list() == [1234.5, 7]
+
+
+def test_a_date_that_reads_two_ways_is_never_guessed(folder):
+    _, draft = init(folder, folder.write("a.csv", "t,x,y\n01/02/2026,1.5,0\n03/02/2026,2.5,1\n"))
+    assert draft.timestamp is None and "%d/%m/%Y or %m/%d/%Y" in draft.left_out["t"]
+
+
 def test_a_first_line_of_data_is_not_taken_for_a_header(folder):
     with pytest.raises(UsageError, match="--no-header"):
         init(folder, folder.write("a.csv", "1,0.5,a\n0,0.7,b\n"), label="1")

@@ -9,10 +9,12 @@ from sklearn.metrics import roc_auc_score
 
 from adloom.features.rows import Examples, Ragged, Rows
 from adloom.infra.errors import AdloomError
-from adloom.trainers.loop import feed, priors
+from adloom.trainers.loop import feed, muon, priors
 from adloom.trainers.loop.priors import Prior
 from adloom.trainers.loop.tables import TouchedRows
-from adloom.trainers.settings import Backbone, NumericEmbedding, SegmentForm
+from adloom.trainers.models.network import build_network
+from adloom.trainers.models.shape import Shape
+from adloom.trainers.settings import Architecture, Backbone, NumericEmbedding, SegmentForm
 
 EMBEDDINGS, BACKBONES = get_args(NumericEmbedding), get_args(Backbone)
 
@@ -154,3 +156,34 @@ def test_each_field_learns_an_l2_strength_that_follows_the_true_spread_of_its_ef
         prior.information += information
         prior.update((observed * information / (information + prior.strengths)).unsqueeze(1) * priors.CAUTION**0.5)
     assert prior.strengths[[0, -1]].tolist() == pytest.approx([1 / 0.3**2, 1 / 0.03**2], rel=0.1)
+
+
+@pytest.mark.parametrize("shape", [(24, 8), (8, 24)])
+@pytest.mark.parametrize("bfloat16", [True, False])
+def test_muon_follows_torchs_own_in_either_precision(monkeypatch, shape, bfloat16):
+    monkeypatch.setattr(muon, "has_bfloat16", lambda device: bfloat16)
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for _ in range(2))
+    rules = muon.Muon([ours], 0.1, 0.5), torch.optim.Muon([theirs], 0.1, 0.5, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for rule in rules:
+            rule.step()
+    assert torch.allclose(ours, theirs, atol=5e-3)
+
+
+def test_the_dense_part_of_the_click_network_traces_as_one_graph_with_the_same_gradients():
+    """What the CUDA path compiles, as far as a CPU can tell."""
+    network = build_network(Shape(Architecture("deepfm", 4), ("x",), (8,), (5,), 0, 1))
+    numeric, keyed = torch.rand(300, 1), torch.randn(300, 1, 5, requires_grad=True)
+    compiled = torch.compile(network.dense, backend="aot_eager", fullgraph=True)
+    ours, plain = (torch.autograd.grad(dense(numeric, keyed).sum(), keyed)[0] for dense in (compiled, network.dense))
+    assert torch.allclose(ours, plain, atol=1e-5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("task", ["click", "segments"])
+def test_the_captured_step_on_a_gpu_reaches_the_auc_of_the_cpu(folder, clicks, task):
+    folder.model(clicks(20_000), task=task)
+    cpu, cuda = (folder.train(f"train.device={device}").metrics for device in ("cpu", "cuda"))
+    assert cuda["logloss"] == pytest.approx(cpu["logloss"], rel=0.02)

@@ -9,6 +9,7 @@ from ..models.network import Network
 from ..models.shape import Shape
 from ..settings import Training
 from . import workers
+from .muon import Muon
 from .priors import Prior
 from .tables import TouchedRows
 
@@ -48,9 +49,9 @@ class Optimizer:
         matrices = [p for p in self._dense if p.ndim == 2 and min(p.shape) > 1 and not names[p].endswith("missing")]
         others, decay = [p for p in self._dense if p not in set(matrices)], settings.weight_decay or 0
         groups = [{"params": others, "weight_decay": 0}]
-        self._rules: list[torch.optim.Optimizer] = []
+        self._rules: list[torch.optim.AdamW | Muon] = []
         if settings.optimizer == "muon" and matrices:
-            self._rules.append(torch.optim.Muon(matrices, rate * MUON_RATE, decay, adjust_lr_fn="match_rms_adamw"))
+            self._rules.append(Muon(matrices, rate * MUON_RATE, decay))
         else:
             groups.append({"params": matrices, "weight_decay": decay})
         self._rules.append(torch.optim.AdamW(groups, rate, fused=True, capturable=counts.is_cuda))

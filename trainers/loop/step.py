@@ -12,6 +12,7 @@ from ..settings import Training
 from . import workers
 from .feed import Batch
 from .optimizer import Optimizer
+from .precision import has_bfloat16
 
 WARM_UP_STEPS = 3  # before a capture, so that compilation and the optimizer's state are done with
 
@@ -19,12 +20,6 @@ WARM_UP_STEPS = 3  # before a capture, so that compilation and the optimizer's s
 def summed_loss(logits: Tensor, batch: Batch) -> Tensor:
     """Log loss, summed over rows and labels."""
     return nn.functional.binary_cross_entropy_with_logits(logits.float(), batch.targets, batch.weights, reduction="sum")
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 class Step:
