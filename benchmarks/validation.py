@@ -40,7 +40,7 @@ DAMAGE: dict[str, Callable[[pl.DataFrame], pl.DataFrame | str]] = {
     "a number is filled with zeros": lambda day: day.with_columns(x=0),
     "a number changes sign": lambda day: day.with_columns(-x),
     "text in a number": lambda day: day.with_columns(x.cast(pl.String) + " USD"),
-    "categories are recoded": lambda day: day.with_columns("new-" + c.cast(pl.String)),
+    "categories are recoded": lambda day: day.with_columns(c="new-" + c.cast(pl.String)),
     "no positives": lambda day: day.with_columns(y=0),
     "labels are inverted": lambda day: day.with_columns(y=1 - y),
     "the day is delivered twice": lambda day: pl.concat([day, day]),

@@ -55,7 +55,7 @@ def stay_up(project: Project, engines: Engines) -> None:
             except Exception as error:  # none of this may stop the endpoints
                 story.say(f"{error}\nServing goes on, with the earlier settings and features.", "yellow")
         raise AdloomError(f"The engines stopped. See {engines.workspace.log_file}.")
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         pass
     finally:
         scheduler.stop()

@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,25 +29,28 @@ def run_job_on_ray(job: Job, output: Path, report: Callable[[Epoch], None]) -> N
         train_loop_config={"job": job, "progress": progress, "threads": cpus},
         # One worker needs no process group, whose rendezvous would listen on every interface.
         backend_config=TorchConfig() if workers > 1 else None,
-        # Replicas reserve nothing and threads are set below, so one reserved CPU lets two models train at once.
+        # Each worker reserves one CPU and sets its own threads, so that two models can train at once.
         scaling_config=ray.train.ScalingConfig(num_workers=workers, use_gpu=use_gpu),
         run_config=ray.train.RunConfig(name="ray-train", storage_path=str(output.parent)),
     )
-    watcher, finished = ThreadPoolExecutor(1), False
+    outcome: Future[ray.train.Result] = Future()
 
-    def relay() -> None:
-        while not finished:
+    def fit() -> None:
+        try:
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # On the main thread, `fit` would take over Ctrl-C for good, and answer it with exit status 0.
+    threading.Thread(target=fit, daemon=True).start()
+    try:
+        while not outcome.done():
             with suppress(Empty):
                 report(progress.get(timeout=0.2))
-
-    watcher.submit(relay)
-    try:
-        checkpoint = trainer.fit().checkpoint
+        checkpoint = outcome.result().checkpoint
     except ray.train.TrainingFailedError as error:
         raise AdloomError(f"Training failed on Ray: {str(error).strip().splitlines()[-1]}") from error
     finally:
-        finished = True
-        watcher.shutdown()
         progress.shutdown(force=True)
     assert checkpoint is not None
     with checkpoint.as_directory() as folder:

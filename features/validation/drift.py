@@ -24,7 +24,7 @@ FEWEST_SLICES = 5  # of history, for the newest to be judged when nothing was ac
 HISTORY = 90  # slices
 ERRORS = 4  # standard errors of slack
 LEAST_VOLUME = 0.7  # of the smallest before, for a feed that is steady
-VOLUME_SPREADS = 2.5  # or so many standard deviations of the logarithm below it, for one that is not
+VOLUME_SPREADS = 4  # or so many standard deviations of the logarithm below it, for one that is not
 
 
 class Baseline(BaseModel):
@@ -122,11 +122,10 @@ class Drift:
                 ERRORS * math.hypot(statistic.error(v, found), statistic.error(v, at) / len(seen))
                 for v, at in ((low, at_low), (high, at_high))
             )
-            if statistic.kind == "rate":
-                least, most = low / statistic.slack - below / 2, high * statistic.slack + above
-            else:
-                least, most = low - statistic.slack - below, high + statistic.slack + above
-            unusual = not low - below - statistic.slack / 20 <= value <= high + above + statistic.slack / 20
+            # Towards zero a rate's error shrinks, so the usual one is too generous there.
+            least = statistic.widened(low, -1) - below / (2 if statistic.kind in ("rate", "odds") else 1)
+            most = statistic.widened(high, 1) + above
+            unusual = not low - below - (low - least) / 20 <= value <= high + above + (most - high) / 20
             if statistic.name == "share missing" and value == 1 and high < 0.98:
                 most = min(most, 0.999)
             if statistic.kind == "scale":

@@ -32,19 +32,26 @@ class Statistic:
     column: str | None
     expression: pl.Expr
     slack: float  # how far it may move beyond the past's extremes, apart from sampling error
-    kind: str = "share"  # or "rate", whose slack is a factor, or "scale", which is a mean of log10
+    kind: str = "share"  # or "rate" or "odds", whose slack is a factor, or "scale", a mean of log10
     exact: bool = False  # on every row, and not on the sample
 
     @property
     def key(self) -> str:
         return f"{self.name}:{self.column}"
 
+    def widened(self, value: float, direction: int) -> float:
+        """A past extreme, moved down (-1) or up (1) by the slack."""
+        factor = self.slack**direction
+        if self.kind == "odds":
+            return value * factor / (1 - value + value * factor)
+        return value * factor if self.kind == "rate" else value + direction * self.slack
+
     def error(self, usual: float, values: Values) -> float:
         """The standard error in one slice, were its true value the usual one."""
         rows = values["rows" if self.exact else "sampled"] or 1
         if self.kind == "scale":
             return (values[f"{self.key}:spread"] or 0) / math.sqrt(values[f"{self.key}:count"] or 1)
-        return math.sqrt(max(usual * (1 - usual) if self.kind == "share" else usual, 1 / rows) / rows)
+        return math.sqrt(max(usual if self.kind == "rate" else usual * (1 - usual), 1 / rows) / rows)
 
 
 def sample_of(rows: pl.LazyFrame, count: int) -> pl.DataFrame:
@@ -68,7 +75,7 @@ def reference_of(sample: pl.DataFrame, columns: Sequence[Column]) -> Reference:
 def statistics_for(schema: pl.Schema, columns: Sequence[Column], reference: Reference) -> Iterator[Statistic]:
     if LABEL in schema:
         label = pl.col(LABEL).list.len() if schema[LABEL] == pl.List else pl.col(LABEL)
-        yield Statistic("label rate", None, label.mean(), 2, "rate", exact=True)
+        yield Statistic("label rate", None, label.mean(), 2, "rate" if schema[LABEL] == pl.List else "odds", exact=True)
     if ROW_ID in schema or TIME in schema:  # otherwise equal rows may well be different events
         identity = pl.col(ROW_ID) if ROW_ID in schema else pl.struct(pl.exclude(FILE, LINE, SLICE)).hash()
         repeated = (identity.count() - identity.drop_nulls().n_unique()) / pl.len()
@@ -84,6 +91,7 @@ def statistics_for(schema: pl.Schema, columns: Sequence[Column], reference: Refe
             yield Statistic(
                 "typical size", name, values.filter((values != 0) & values.is_finite()).abs().log10(), 0.3, "scale"
             )
+            yield Statistic("share below zero", name, (values < 0).mean(), 0.3)
             yield Statistic("share of zeros", name, (values == 0).mean(), 0.35)
             yield Statistic("share above the usual median", name, (values > median).mean(), 0.3)
             yield Statistic("share far outside the usual range", name, outside.mean(), 0.1)

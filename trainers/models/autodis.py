@@ -1,4 +1,4 @@
-"""AutoDis (Guo et al., 2021): a number's embedding is a soft choice among its field's meta-embeddings.
+"""AutoDis (Guo et al.): a number's embedding is a soft choice among its field's meta-embeddings.
 
 >>> AutoDis(fields=3, dim=8)(torch.rand(32, 3)).shape  # values in [0, 1]; NaN is missing
 torch.Size([32, 3, 8])

@@ -1,7 +1,8 @@
-"""`init`, `run`, `predict` and `up` on public data, with engines that each command starts for itself."""
+"""Commands that start engines for themselves."""
 
 import gzip
 import io
+import signal
 import subprocess
 from itertools import islice
 
@@ -16,6 +17,16 @@ from adloom.infra.ray_node import free_port
 def head(path, lines):
     with gzip.open(path, "rt") as text:
         return [line.rstrip("\n") for line in islice(text, lines)]
+
+
+def test_ctrl_c_during_training_exits_with_130_and_leaves_no_process_behind(folder, clicks):
+    folder.model(clicks(), train={"epochs": 100_000, "patience": 100_000})
+    with folder.start("run", stderr=subprocess.PIPE) as run:
+        assert any("epoch" in line for line in run.stderr)
+        engines = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 130 and "Interrupted" in run.stderr.read()
+    assert engines and not [p for p in engines if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_criteo_and_bibtex_ship_and_serve_the_scores_of_predict(folder, real_data, until):
