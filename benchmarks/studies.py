@@ -118,6 +118,7 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="*", help="embeddings, a backbone, aggregation, temperature, buckets, fields, figures"
     )
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="in every variant")
     parser.add_argument("--output", type=Path, default=Path("studies.html"))
     arguments = parser.parse_args()
     with scratch() as project:
@@ -133,7 +134,8 @@ def main() -> None:
         for key, (title, variants) in (click_studies(model.numeric) if clicks else {"forms": forms}).items():
             if not arguments.only or key in arguments.only:
                 results = [
-                    run_variant(project, name, *variant, arguments.seeds, "holdout") for variant in variants.items()
+                    run_variant(project, name, label, [*arguments.set, *own], arguments.seeds, "holdout")
+                    for label, own in variants.items()
                 ]
                 studies.append(Study(title, results + ([] if clicks else list(segment_peers(project, name)))))
                 print(describe_study(studies[-1]), "\n", flush=True)

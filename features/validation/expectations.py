@@ -6,7 +6,7 @@ os.environ["GX_ANALYTICS_ENABLED"] = "false"  # read on import
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import great_expectations as gx
 import pandas as pd
@@ -97,7 +97,7 @@ def _expectation(name: str, arguments: dict[str, Any], numeric: bool) -> Expecta
 
 
 def validate_frame(
-    frame: pd.DataFrame, expectations: Sequence[Expectation], detail: str = "COMPLETE"
+    frame: pd.DataFrame, expectations: Sequence[Expectation], detail: Literal["BASIC", "COMPLETE"] = "COMPLETE"
 ) -> list[ExpectationValidationResult]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)

@@ -56,13 +56,12 @@ def promote(registry: Registry, version: Version, *, replaces: int | None, ancho
 def roll_back(registry: Registry, model: str, to: int | None = None, reason: str = "") -> int:
     """End any rollout, return to an earlier champion, and pause scheduled runs. Gives the champion after it.
 
-    While a challenger answers requests, the earlier champion is the one that it was about to replace.
+    During a rollout, the earlier champion is the one that the challenger was about to replace.
     """
     current = registry.aliases_of(model)
     events = registry.events(model, None)[::-1]
     promoted = [event.version for event in events if event.action == "promoted"]
-    target = to or (current.champion if current.rollout and current.rollout.share else current.previous)
-    target = target or (current.champion if current.rollout else None)
+    target = to or (current.champion if current.rollout else current.previous)
     if target is None:
         raise UsageError(f'"{model}" has no earlier champion to go back to.')
     if target not in promoted:
