@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from .columns import TIME, Column
 from .files import format_of, partitions_of
 
 BATCH_ROWS = 200_000
+FEW_ROWS = 10_000  # not worth several threads
 LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0
 
 TimeFilter = Callable[[pl.Series], pl.Series]
@@ -38,8 +40,10 @@ class Misfit:
 
 def convert(raw: pl.DataFrame, columns: Sequence[Column]) -> tuple[pl.DataFrame, list[Misfit]]:
     typed, misfits = {}, []
-    for column in columns:
-        typed[column.target], bad = column.typed(raw[column.name])
+    with ThreadPoolExecutor(pl.thread_pool_size() if len(raw) > FEW_ROWS else 1) as pool:  # Polars releases the GIL
+        results = list(pool.map(lambda column, values: column.typed(values), columns, [raw[c.name] for c in columns]))
+    for column, (values, bad) in zip(columns, results, strict=True):
+        typed[column.target] = values
         if bad is not None and len(rows := bad.arg_true()):
             value = raw[column.name].slice(rows[0], 1).to_list()[0]
             misfits.append(Misfit(column, len(rows), raw[LINE][rows[0]] if LINE in raw.columns else rows[0], value))

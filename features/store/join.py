@@ -1,14 +1,15 @@
 """A view's values as of given times. Training asks for each event's, and materialization for the present's."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
 from ..settings import RESERVED_PREFIX, View
 from ..sources.columns import CREATED, INSTANT, TIME
+from .timeline import Timeline
 from .windows import aggregate
 
-_ORDER, _KNOWN, _POSITION = (RESERVED_PREFIX + name for name in ("order", "known", "position"))
+_KNOWN = RESERVED_PREFIX + "known"
 
 
 def as_of(queries: pl.DataFrame, rows: pl.LazyFrame, view: View) -> pl.DataFrame:
@@ -16,23 +17,15 @@ def as_of(queries: pl.DataFrame, rows: pl.LazyFrame, view: View) -> pl.DataFrame
     if view.aggregate:
         return aggregate(queries, rows, view)
     history = _history(rows, view).collect()
-    # Only positions go through the sorts and the join. The features are gathered once, at the end.
-    found = (
-        queries.lazy()
-        .select(*view.entity, pl.col(TIME).alias(_KNOWN), pl.int_range(pl.len(), dtype=pl.UInt32).alias(_ORDER))
-        .sort(_KNOWN)
-        .join_asof(
-            history.lazy().select(*view.entity, _KNOWN, TIME).with_row_index(_POSITION),
-            on=_KNOWN,
-            by=view.entity,
-            check_sortedness=False,
-        )
-        .filter(pl.col(TIME) >= pl.col(_KNOWN) - view.ttl if view.ttl else pl.col(TIME).is_not_null())
-        .select(_ORDER, _POSITION)
-        .collect()
-    )
-    positions = pl.repeat(None, len(queries), dtype=pl.UInt32, eager=True).scatter(found[_ORDER], found[_POSITION])
-    return history.select(pl.col(view.names).gather(positions))
+    timeline, instants = Timeline(history, view.entity, _KNOWN), queries[TIME].to_physical().to_numpy()
+    entities = timeline.entities_of(queries)
+    newest = timeline.first_from(entities, instants + 1) - 1
+    found = newest >= timeline.starts[entities]
+    if view.ttl and len(history):
+        stamped = history[TIME].to_physical().gather(timeline.order).to_numpy()
+        found &= stamped[newest] >= instants - view.ttl // timedelta(microseconds=1)
+    positions = timeline.order.gather(pl.select(pl.when(pl.Series(found)).then(pl.Series(newest))).to_series())
+    return history.select(view.names).rechunk().gather(positions)
 
 
 def current(rows: pl.LazyFrame, view: View, present: datetime) -> pl.DataFrame:
@@ -42,19 +35,20 @@ def current(rows: pl.LazyFrame, view: View, present: datetime) -> pl.DataFrame:
         queries = known.with_columns(pl.lit(present, INSTANT).alias(TIME)).collect()
         stamped = (pl.col(TIME).to_physical() // view.period_us * view.period_us).cast(INSTANT)
         return queries.with_columns(stamped).hstack(aggregate(queries, rows, view))
-    newest = _history(rows, view).filter(pl.col(_KNOWN) <= present).unique(view.entity, keep="last")
+    newest = _history(rows, view).filter(pl.col(_KNOWN) <= present).sort(_KNOWN, maintain_order=True)
+    newest = newest.unique(view.entity, keep="last")
     alive = newest.filter(pl.col(TIME) >= present - view.ttl) if view.ttl else newest
     return alive.select(*view.entity, TIME, *view.names).collect()
 
 
 def _history(rows: pl.LazyFrame, view: View) -> pl.LazyFrame:
-    """Rows in the order in which they became known, each the newest of its entity from then on.
+    """Rows with the time when they became known, each the newest of its entity from then on.
 
     Of rows with the same key and time, the last created counts, and then the last in the source.
     """
     rows = rows.drop_nulls(view.entity)
     if not view.created:
-        return rows.with_columns(pl.col(TIME).alias(_KNOWN)).sort(_KNOWN, maintain_order=True)
+        return rows.with_columns(pl.col(TIME).alias(_KNOWN))
     ordered = rows.with_columns(pl.max_horizontal(TIME, CREATED).alias(_KNOWN)).sort(
         _KNOWN, CREATED, maintain_order=True
     )

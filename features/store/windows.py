@@ -9,6 +9,7 @@ import polars as pl
 
 from ..settings import RESERVED_PREFIX, Aggregate, View
 from ..sources.columns import CREATED, TIME, aggregated_column
+from .timeline import Timeline
 
 _ENTITY = RESERVED_PREFIX + "entity"
 _MICROSECOND = timedelta(microseconds=1)
@@ -24,22 +25,19 @@ def aggregate(queries: pl.DataFrame, events: pl.LazyFrame, view: View) -> pl.Dat
     """
     period, known = view.period_us, pl.max_horizontal(TIME, CREATED) if view.created else pl.col(TIME)
     rows = events.drop_nulls(view.entity).with_columns(known.to_physical().alias(TIME)).collect()
-    entities = rows.select(view.entity).unique().sort(view.entity).with_row_index(_ENTITY)
-    rows = rows.join(entities, on=view.entity, maintain_order="left").sort(_ENTITY, TIME, maintain_order=True)
-    asked = queries.join(entities, on=view.entity, how="left", maintain_order="left").select(
-        pl.col(_ENTITY).fill_null(len(entities)), pl.col(TIME).to_physical() // period * period
-    )
+    timeline = Timeline(rows, view.entity, TIME)
+    rows, ticks = rows.gather(timeline.order), queries[TIME].to_physical() // period * period
+    asked = pl.DataFrame({_ENTITY: timeline.entities_of(queries), TIME: ticks})
     distinct = asked.unique().sort(_ENTITY, TIME)
 
-    starts = np.searchsorted(rows[_ENTITY].to_numpy(), np.arange(len(entities) + 2))
-    times, entity, instants = rows[TIME].to_numpy(), distinct[_ENTITY].to_numpy(), distinct[TIME].to_numpy()
-    high, columns = _first_from(times, starts, entity, instants), {}
+    entity, instants = distinct[_ENTITY].to_numpy(), distinct[TIME].to_numpy()
+    high, columns = timeline.first_from(entity, instants), {}
     for name, rule in view.aggregate.items():
-        low = starts[entity]
+        low = timeline.starts[entity]
         if rule.window:
-            low = _first_from(times, starts, entity, instants - rule.window // _MICROSECOND)
+            low = timeline.first_from(entity, instants - rule.window // _MICROSECOND)
         if rule.function == "time_since_last":
-            last = np.append(times, 0)[high - 1]
+            last = np.append(timeline.times, 0)[high - 1]
             columns[name] = np.where(high > low, (instants - last) / 1e6, np.nan)
         else:
             columns[name] = _reduce(rule, rows, low, high)
@@ -74,16 +72,6 @@ def _reduce(rule: Aggregate, rows: pl.DataFrame, low: np.ndarray, high: np.ndarr
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return np.where(below > 0, above / np.maximum(below, 1), np.nan)
-
-
-@numba.njit(cache=True, nogil=True)
-def _first_from(times: np.ndarray, starts: np.ndarray, entity: np.ndarray, instants: np.ndarray) -> np.ndarray:
-    """The position of each entity's first event at or after an instant."""
-    found = np.empty(len(entity), np.int64)
-    for query in range(len(entity)):
-        start = starts[entity[query]]
-        found[query] = start + np.searchsorted(times[start : starts[entity[query] + 1]], instants[query])
-    return found
 
 
 @numba.njit(cache=True)
