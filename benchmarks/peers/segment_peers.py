@@ -48,7 +48,7 @@ peers = {
     "omikuji (Parabel)": parabel,
     "napkinXC": napkin,
     "scikit-learn LR": lambda: (
-        OneVsRestClassifier(LogisticRegression(solver="liblinear")).fit(train, truth.toarray()).predict_proba(test)
+        OneVsRestClassifier(LogisticRegression(max_iter=1000)).fit(train, truth.toarray()).predict_proba(test)
     ),
     "scikit-learn MLP": lambda: (
         MLPClassifier((256,), max_iter=30, random_state=0).fit(train, truth.toarray()).predict_proba(test)

@@ -187,3 +187,11 @@ def test_the_captured_step_on_a_gpu_reaches_the_auc_of_the_cpu(folder, clicks, t
     folder.model(clicks(20_000), task=task)
     cpu, cuda = (folder.train(f"train.device={device}").metrics for device in ("cpu", "cuda"))
     assert cuda["logloss"] == pytest.approx(cpu["logloss"], rel=0.02)
+
+
+def test_the_pass_over_validation_rows_does_not_throw_an_id_that_training_never_met(folder, clicks):
+    rows = clicks().with_columns(fresh=pl.int_range(pl.len()))  # every later row has an unseen key
+    folder.model(rows, timestamp="t", numeric=["x"], categorical=["fresh"]).train(
+        "model.min_count=1", "train.refit=false"
+    )
+    assert folder.load().bundle.network.table.weight[1].abs().max() < 0.01

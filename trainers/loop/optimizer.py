@@ -33,6 +33,10 @@ class Optimizer:
             for module in network.modules()
             if isinstance(module, nn.Embedding | nn.EmbeddingBag)
         ]
+        for table in self._tables:
+            # An id that training never met, such as "unseen", may be common among the validation rows. Adagrad's
+            # first step grows with the occurrences in a batch, and nothing would follow to correct it.
+            table.squares.masked_fill_(counts == 0, torch.inf)
         self._share = min(1, (settings.batch_size or 1) / rows)  # of an epoch, in one step
         self._numeric_l2 = settings.numeric_l2 or 0
         self._autodis = [
