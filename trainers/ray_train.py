@@ -18,6 +18,8 @@ from ..infra.errors import AdloomError, UsageError
 from .job import Job, run_job
 from .loop.fit import Epoch
 
+SMALL_BATCH = 1024
+
 
 def run_job_on_ray(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
     """As `run_job`. Ray must be connected."""
@@ -67,7 +69,8 @@ def _resources(job: Job) -> tuple[int, bool]:
             f"train asks for {workers} {'GPU' if use_gpu else 'CPU'} worker(s), and Ray has {cpus} CPUs and "
             f"{gpus} GPUs. Change train.workers or train.device."
         )
-    return max(1, cpus // workers), use_gpu
+    # Small batches gain little from more threads, and those stall each other many times over if serving takes a core.
+    return max(1, cpus // workers) if (job.settings.batch_size or 0) > SMALL_BATCH else 1, use_gpu
 
 
 def _work(config: dict) -> None:
