@@ -53,6 +53,10 @@ def decide(evidence: Evidence, settings: GateSettings) -> Verdict:
         )
         return Verdict("inconclusive", [reason], champion, auc, gain)
 
+    if evidence.groups is not None and np.ptp(evidence.groups) == 0:
+        reason = "Every holdout row is in one group, so its error cannot be measured. Choose a finer `group`."
+        return Verdict("inconclusive", [reason], champion, auc, gain)
+
     findings = [finding for check in CHECKS for finding in check(evidence, settings)]
     failures = [finding.message for finding in findings if not finding.passed]
     if gain is None:

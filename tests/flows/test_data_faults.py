@@ -109,11 +109,10 @@ def test_labels_that_the_holdout_or_the_training_lacks_are_left_out_and_counted(
 
 def test_a_file_rewritten_with_the_same_size_is_new_data(folder, clicks):
     rows = clicks()
-    folder.model(rows, "rows.csv").train()
+    before = folder.model(rows, "rows.csv").train()
     size = (folder.root / "rows.csv").stat().st_size
-    assert folder.write("rows.csv", rows.with_columns(y=1 - pl.col("y"))).stat().st_size == size
-    folder.train()
-    assert np.corrcoef(folder.load(version=1).predict(rows), folder.load(version=2).predict(rows))[0, 1] < -0.9
+    assert folder.write("rows.csv", rows.with_columns(pl.col("y").reverse())).stat().st_size == size
+    assert before.metrics["auc"] > 0.75 and folder.train().metrics["auc"] < 0.6  # those labels mean nothing
     assert len({version.fingerprint for version in folder.registry.versions("m")}) == 2
 
 
