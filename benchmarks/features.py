@@ -22,7 +22,7 @@ from adloom.features.sources.columns import INSTANT
 from adloom.features.store.online import OnlineRows, online_address, view_id
 from adloom.features.store.repository import Repository
 from adloom.features.store.snapshots import refresh_snapshot
-from adloom.flows.project_file import load_project
+from adloom.flows.project.file import load_project
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry
 

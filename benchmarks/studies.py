@@ -21,7 +21,7 @@ from adloom.features.sources.columns import LABEL
 from adloom.features.sources.snapshot import scan_snapshot
 from adloom.flows.compare.report import Study, describe_study, write_report
 from adloom.flows.compare.trials import Variant, prepared, run_variant
-from adloom.flows.project_file import load_project
+from adloom.flows.project.file import load_project
 from adloom.flows.steps.train import fit, load_encoder
 from adloom.trainers.metrics.scored import Scored
 from adloom.trainers.metrics.segments import label_aucs, segment_metrics

@@ -13,7 +13,7 @@ import polars as pl
 
 from adloom.features.validation import expectations
 from adloom.flows.demo.simulator import Market
-from adloom.flows.project_file import load_project
+from adloom.flows.project.file import load_project
 from adloom.flows.steps.run import OpenRun
 from adloom.flows.steps.validate import validate
 from adloom.infra import story

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..infra.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from .prefect_flows import retrain
+    from .orchestration.prefect_flows import retrain
 
 __all__ = ["retrain"]
-__getattr__ = lazy_names(__name__, {"retrain": ".prefect_flows"})
+__getattr__ = lazy_names(__name__, {"retrain": ".orchestration.prefect_flows"})

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ..infra import story
 from ..infra.registry import Registry
-from .project import Project
+from .project.settings import Project
 from .steps.run import run_lock
 
 

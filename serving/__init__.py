@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..infra.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from .model import Model, load_model
+    from .offline.model import Model, load_model
 
 __all__ = ["Model", "load_model"]
-__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, ".model"))
+__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, ".offline.model"))

@@ -12,8 +12,8 @@ class Replica:
         # Imported here, so that the process that deploys this class does not load torch.
         import torch
 
-        from .api import Api
-        from .versions import Versions
+        from .endpoints.api import Api
+        from .replica.versions import Versions
 
         torch.set_num_threads(1)
         versions = Versions(workspace, deployment)

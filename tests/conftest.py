@@ -21,14 +21,14 @@ from adloom.features.sources.snapshot import scan_snapshot
 from adloom.flows.demo.tour import write_project
 from adloom.flows.engines.owner import Addresses, Engines
 from adloom.flows.pipelines import promote_stored, quick_train
-from adloom.flows.project_file import load_project
+from adloom.flows.project.file import load_project
 from adloom.flows.steps.run import OpenRun, conduct
 from adloom.flows.steps.validate import validate
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry, RunReport
 from adloom.serving import load_model
-from adloom.serving.api import Api
-from adloom.serving.versions import Versions
+from adloom.serving.endpoints.api import Api
+from adloom.serving.replica.versions import Versions
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -62,7 +62,7 @@ def materialize() -> None:
 def features(view: str | None, key: tuple[str, ...], at: str | None) -> None:
     """List views with freshness and coverage, or look up an entity."""
     project = terminal.open_project()
-    from ..views import describe_view, entity_values, view_states
+    from ..operations.views import describe_view, entity_values, view_states
 
     if view and (key or at):
         values = entity_values(project, view, key, at)
@@ -83,7 +83,7 @@ def features(view: str | None, key: tuple[str, ...], at: str | None) -> None:
 def accept(run: int, reason: str, once: bool) -> None:
     """Accept the data that a run refused for its drift."""
     project = terminal.open_project()
-    from ..acceptance import accept_run
+    from ..operations.acceptance import accept_run
 
     model, checks = accept_run(project, run, reason, once)
     text = f"Accepted {'once' if once else 'as the new normal'}: {'; '.join(checks)}. Now: adloom run {model}"

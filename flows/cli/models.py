@@ -28,7 +28,7 @@ def run(model: str | None, overrides: tuple[str, ...]) -> int:
     """Validate, materialize, train, gate and roll out."""
     project = terminal.open_project(model, overrides)
     from ..engines.owner import engines_for
-    from ..launch import run_flow
+    from ..orchestration.launch import run_flow
     from .runs import for_each_model
 
     with engines_for(project.workspace, prefect=True) as engines:
@@ -47,8 +47,8 @@ def predict(
 ) -> None:
     """Score a file: one output row per input row, in order."""
     project = terminal.open_project(model)
-    from ...serving.batch import print_csv, score_tables, write_tables
-    from ...serving.model import load_model
+    from ...serving.offline.batch import print_csv, score_tables, write_tables
+    from ...serving.offline.model import load_model
 
     loaded = load_model(model, version, project.workspace.file)
     tables, about = (score_tables(loaded, file, top_k, keep), {"model": model, "version": loaded.version.number})
@@ -68,8 +68,8 @@ def predict(
 def evaluate(model: str, file: str, version: str | None) -> None:
     """Measure a version on a labelled file."""
     project = terminal.open_project(model)
-    from ...serving.batch import evaluate_files
-    from ...serving.model import load_model
+    from ...serving.offline.batch import evaluate_files
+    from ...serving.offline.model import load_model
     from ..reports import figure
 
     metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
@@ -90,7 +90,7 @@ def compare(
     project = terminal.open_project(model, overrides)
     from ..compare.report import Study, describe_study, write_report
     from ..compare.trials import run_variant, variants_of
-    from ..project_file import load_project
+    from ..project.file import load_project
 
     file, variants = project.workspace.file, {name: [*overrides, *own] for name, own in variants_of(vary).items()}
     for settings in variants.values():

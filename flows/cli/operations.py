@@ -32,7 +32,7 @@ def demo(folder: Path, stop: bool, port: int | None, impressions: int) -> None:
 def up(host: str, port: int) -> None:
     """Serve the endpoints and run the schedules, in the foreground."""
     project = terminal.open_project()
-    from ..service import serving, stay_up
+    from ..operations.service import serving, stay_up
 
     with serving(project, host, port) as engines:
         url = engines.addresses.url
@@ -47,7 +47,7 @@ def status(model: str | None) -> None:
     project = terminal.open_project(model)
     from ...infra.registry import Registry
     from ..engines.owner import running_addresses
-    from ..status import describe_status, model_status
+    from ..operations.status import describe_status, model_status
 
     registry, addresses = Registry(project.workspace), running_addresses(project.workspace)
     models = {name: model_status(project, registry, name) for name in project.model_names(model)}
@@ -99,7 +99,7 @@ def approve(model: str, reason: str) -> None:
 def rollback(model: str, to: int | None, reason: str) -> None:
     """Go back to the previous champion, and pause scheduled runs."""
     project = terminal.open_project(model)
-    from ..service import roll_back
+    from ..operations.service import roll_back
 
     number = roll_back(project, model, to, reason)
     text = f"{model}: version {number} is the champion. Scheduled runs are paused until `adloom resume {model}`."

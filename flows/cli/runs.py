@@ -7,7 +7,7 @@ from ...infra import story
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import RunReport
 from ...infra.registry.records import EXIT_STATUS
-from ..project import Project
+from ..project.settings import Project
 from ..reports import describe
 from .terminal import terminal
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 if TYPE_CHECKING:
-    from ..project import Project
+    from ..project.settings import Project
 
 PROJECT_HELP = "The project's folder or file. Default: the current folder."
 MAX_LOG_BYTES = 16 << 20  # beyond this, the log becomes `.1` and a new one starts
@@ -25,7 +25,7 @@ class Terminal:
     def open_project(self, model: str | None = None, overrides: Sequence[str] = ()) -> "Project":
         """Load the project, and from here on send all other output to its log."""
         from ...infra import story
-        from ..project_file import load_project
+        from ..project.file import load_project
 
         project = load_project(self.project_path, model, overrides)
         if self.out is sys.stdout:

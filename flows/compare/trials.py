@@ -19,7 +19,7 @@ from ...infra import story
 from ...infra.errors import UsageError
 from ...infra.registry import Metrics
 from ...trainers.evaluation import evaluate
-from ..project_file import load_project, read_yaml
+from ..project.file import load_project, read_yaml
 from ..steps.dataset import Dataset, Parts, encode, split_and_join
 from ..steps.run import OpenRun
 from ..steps.train import fit

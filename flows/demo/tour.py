@@ -17,10 +17,10 @@ from ...infra.ray_node import free_port
 from ...infra.registry import Registry, RunReport, transitions
 from ...infra.workspace import PROJECT_FILE
 from ..engines.owner import Engines
-from ..launch import run_flow
-from ..project import Project
+from ..operations.service import roll_back, serving, stay_up
+from ..orchestration.launch import run_flow
+from ..project.settings import Project
 from ..reports import describe
-from ..service import roll_back, serving, stay_up
 from .simulator import simulate
 
 EXAMPLE = Path(__file__).with_name(PROJECT_FILE)

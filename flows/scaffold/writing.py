@@ -12,7 +12,7 @@ import yaml
 from ...infra.errors import UsageError
 from ...infra.storage import staged
 from ...infra.workspace import project_file
-from ..project_file import parse_settings, read_yaml
+from ..project.file import parse_settings, read_yaml
 from .inspection import Draft
 
 _ABOUT = {

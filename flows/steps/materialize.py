@@ -11,8 +11,8 @@ from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry
 from ...infra.registry.records import MaterializedView
 from ...trainers.manifest import manifest_of
-from ..present import frozen_present
-from ..project import Project
+from ..project.present import frozen_present
+from ..project.settings import Project
 
 MATERIALIZING = "materialize"  # the name of its lock
 

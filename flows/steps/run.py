@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry, RunReport
 from ...infra.registry.registry import INTERRUPTED
-from ..project import Project
+from ..project.settings import Project
 
 
 class OpenRun:

@@ -12,7 +12,7 @@ from ...features.sources.periods import Period, newest_time
 from ...features.sources.reading import SourceFile
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...infra.errors import DataRefused
-from ..present import frozen_present, newest_of, present
+from ..project.present import frozen_present, newest_of, present
 from .run import OpenRun
 
 

@@ -23,8 +23,8 @@ from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Version
 from ...infra.workspace import Workspace
 from ...trainers.manifest import manifest_of
-from ..present import newest_of, present
-from ..project import Project
+from ..project.present import newest_of, present
+from ..project.settings import Project
 from .labels import settle_labels
 from .run import OpenRun
 from .sources import declared_columns, log_files, period_of, source_files

@@ -5,7 +5,7 @@ import shutil
 import polars as pl
 import pytest
 
-from adloom.flows.acceptance import accept_run
+from adloom.flows.operations.acceptance import accept_run
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, UsageError
 

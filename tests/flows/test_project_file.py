@@ -1,6 +1,6 @@
 import pytest
 
-from adloom.flows.project_file import load_project
+from adloom.flows.project.file import load_project
 from adloom.infra.errors import UsageError
 
 MODEL = "models:\n  m:\n    source: a.csv\n    label: y\n    numeric: [x]\n"

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from adloom.flows.status import model_status
+from adloom.flows.operations.status import model_status
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import AdloomError
 from adloom.infra.registry import Rollout, transitions
-from adloom.serving.scorer import Scorer
+from adloom.serving.replica.scorer import Scorer
 
 QUICK = {"stage_time": "1s", "min_requests": 20, "canary": [50]}
 PATH = "/v1/models/m/predict"

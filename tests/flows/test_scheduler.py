@@ -1,6 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
-from adloom.flows.schedule import Schedule
+from adloom.flows.project.schedule import Schedule
 from adloom.flows.scheduler import Scheduler
 from adloom.infra.registry import transitions
 

@@ -22,8 +22,8 @@ import psutil
 import pytest
 
 from adloom.flows.engines.owner import Engines, running_addresses
+from adloom.flows.operations.service import roll_back
 from adloom.flows.pipelines import promote_stored
-from adloom.flows.service import roll_back
 from adloom.flows.steps.run import conduct
 from adloom.infra.ray_node import free_port
 

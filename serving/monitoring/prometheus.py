@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from ..infra.registry import Registry
+from ...infra.registry import Registry
 
 
 def exposition(registry: Registry) -> bytes:

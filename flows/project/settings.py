@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ..features.settings import Instant, Table, View, entity_columns
-from ..infra.errors import UsageError
-from ..infra.settings import Name, Section, reject_unknown, suggest
-from ..infra.workspace import Workspace
-from ..serving.settings import ServingSettings
-from ..trainers.settings import Architecture, Backbone, SegmentForm, Training
-from .gate.settings import GateSettings
-from .rollout.settings import RolloutSettings
+from ...features.settings import Instant, Table, View, entity_columns
+from ...infra.errors import UsageError
+from ...infra.settings import Name, Section, reject_unknown, suggest
+from ...infra.workspace import Workspace
+from ...serving.settings import ServingSettings
+from ...trainers.settings import Architecture, Backbone, SegmentForm, Training
+from ..gate.settings import GateSettings
+from ..rollout.settings import RolloutSettings
 from .schedule import Schedule
 
 

@@ -1,10 +1,10 @@
 """`adloom accept`: records that a change in the data is intended."""
 
-from ..features.validation.checks import Check
-from ..features.validation.drift import waive
-from ..infra.errors import UsageError
-from ..infra.registry import Registry, transitions
-from .project import Project
+from ...features.validation.checks import Check
+from ...features.validation.drift import waive
+from ...infra.errors import UsageError
+from ...infra.registry import Registry, transitions
+from ..project.settings import Project
 
 
 def accept_run(project: Project, run_id: int, reason: str, once: bool) -> tuple[str, list[str]]:

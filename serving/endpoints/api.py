@@ -11,12 +11,14 @@ import numpy as np
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from ..infra.errors import StoreUnreachable
-from ..infra.settings import suggest
-from .answers import answer
-from .batching import Batcher
-from .metrics import exposition
-from .requests import (
+from ...infra.errors import StoreUnreachable
+from ...infra.settings import suggest
+from ..monitoring.prometheus import exposition
+from ..replica.batching import Batcher
+from ..replica.scorer import Scorer
+from ..replica.trial import finite
+from ..replica.versions import Routes, Versions
+from ..requests import (
     MAX_BODY_BYTES,
     REPLAY_HEADER,
     LookupRequest,
@@ -27,9 +29,7 @@ from .requests import (
     check_size,
     decode,
 )
-from .scorer import Scorer
-from .trial import finite
-from .versions import Routes, Versions
+from .answers import answer
 
 _predict_request = msgspec.json.Decoder(PredictRequest)
 _lookup_request = msgspec.json.Decoder(LookupRequest)

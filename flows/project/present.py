@@ -3,13 +3,13 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from ..features.settings import Source, Timestamp
-from ..features.sources.files import list_files
-from ..features.sources.periods import newest_time
-from ..features.sources.reading import SourceFile
-from ..infra.errors import DataRefused
-from ..infra.workspace import Workspace
-from .project import Project
+from ...features.settings import Source, Timestamp
+from ...features.sources.files import list_files
+from ...features.sources.periods import newest_time
+from ...features.sources.reading import SourceFile
+from ...infra.errors import DataRefused
+from ...infra.workspace import Workspace
+from .settings import Project
 
 
 def present(project: Project) -> datetime:

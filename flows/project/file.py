@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import yaml
 from pydantic import ValidationError
 
-from ..infra.errors import UsageError
-from ..infra.workspace import Workspace
-from .project import Project, ProjectSettings
+from ...infra.errors import UsageError
+from ...infra.workspace import Workspace
+from .settings import Project, ProjectSettings
 
 MAX_BYTES = 1 << 20
 _SHORTHANDS = {"source": "path", "timestamp": "column"}

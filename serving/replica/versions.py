@@ -7,11 +7,11 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..features.settings import View
-from ..features.store.lookup import Lookups
-from ..infra.registry import Aliases, Registry, Rollout
-from ..infra.workspace import Workspace
-from ..trainers.bundle import bundle_of
+from ...features.settings import View
+from ...features.store.lookup import Lookups
+from ...infra.registry import Aliases, Registry, Rollout
+from ...infra.workspace import Workspace
+from ...trainers.bundle import bundle_of
 from .scorer import Scorer
 from .trial import Trial
 

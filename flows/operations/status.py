@@ -4,11 +4,11 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from ..infra.registry import Registry, Run
-from ..infra.registry.registry import INTERRUPTED
-from .project import Project
-from .reports import ago, headline
-from .steps.run import run_lock
+from ...infra.registry import Registry, Run
+from ...infra.registry.registry import INTERRUPTED
+from ..project.settings import Project
+from ..reports import ago, headline
+from ..steps.run import run_lock
 
 SHOWN_RUNS = 5
 STALE_AFTER_RUNS = 3  # in a row that shipped nothing

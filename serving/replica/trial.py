@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .requests import PredictRequest
+from ..requests import PredictRequest
 from .scorer import Scorer
 
 SHADOW_DUTY = 0.1  # the most of a replica's time that comparisons may take

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..infra import story
-from ..infra.errors import AdloomError
-from ..infra.registry import Registry, transitions
-from .engines.owner import Engines, engines_up, publish, running_addresses
-from .project import Project
-from .project_file import load_project
-from .rollout.stages import await_replicas
-from .scheduler import Scheduler
+from ...infra import story
+from ...infra.errors import AdloomError
+from ...infra.registry import Registry, transitions
+from ..engines.owner import Engines, engines_up, publish, running_addresses
+from ..project.file import load_project
+from ..project.settings import Project
+from ..rollout.stages import await_replicas
+from ..scheduler import Scheduler
 
 TICK_S = 1
 ROLLBACK_WAIT_S = 60  # a version that is not the previous champion must load first
@@ -62,7 +62,7 @@ def stay_up(project: Project, engines: Engines) -> None:
 
 
 def _materialize(project: Project) -> None:
-    from .steps.materialize import materialize  # a rollback to the previous champion must not wait for this import
+    from ..steps.materialize import materialize  # a rollback to the previous champion must not wait for this import
 
     materialize(project, needed={})
 

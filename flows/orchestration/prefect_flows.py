@@ -2,7 +2,7 @@
 
 import os
 
-from .engines.owner import QUIET_PREFECT, engines_for
+from ..engines.owner import QUIET_PREFECT, engines_for
 
 os.environ.update({name: value for name, value in QUIET_PREFECT.items() if name not in os.environ})  # read on import
 
@@ -12,11 +12,11 @@ from typing import Any
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from ..infra.errors import UsageError
-from ..infra.registry import RunReport
-from .pipelines import retrain_and_ship
-from .project_file import load_project
-from .steps.run import conduct
+from ...infra.errors import UsageError
+from ...infra.registry import RunReport
+from ..pipelines import retrain_and_ship
+from ..project.file import load_project
+from ..steps.run import conduct
 
 
 @flow(name="retrain", flow_run_name="{name}", persist_result=False)

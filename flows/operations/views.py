@@ -5,16 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from ..features.keys import key_of
-from ..features.sources.columns import INSTANT, TIME, instants
-from ..features.store.lookup import Lookups
-from ..features.store.snapshots import ensure_snapshot, scan_view, snapshot_path
-from ..infra.errors import UsageError
-from ..infra.registry import Registry
-from ..infra.settings import suggest
-from ..serving.requests import as_sent
-from .project import Project
-from .reports import ago
+from ...features.keys import key_of
+from ...features.sources.columns import INSTANT, TIME, instants
+from ...features.store.lookup import Lookups
+from ...features.store.snapshots import ensure_snapshot, scan_view, snapshot_path
+from ...infra.errors import UsageError
+from ...infra.registry import Registry
+from ...infra.settings import suggest
+from ...serving.requests import as_sent
+from ..project.settings import Project
+from ..reports import ago
 
 
 def view_states(project: Project, only: str | None = None) -> dict[str, dict[str, Any]]:
@@ -59,7 +59,7 @@ def entity_values(project: Project, name: str, key: tuple[str, ...], at: str | N
     if at is None:
         (row,) = Lookups(workspace, registry).of(name, view)([parts])
     else:
-        from ..features.store.repository import Repository
+        from ...features.store.repository import Repository
 
         ensure_snapshot(workspace, name, view)
         schema = dict.fromkeys(view.entity, pl.String) | {TIME: INSTANT}

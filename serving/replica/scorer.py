@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..features.encoding.frames import item_weights
-from ..features.encoding.hashing import hash_keys
-from ..features.rows import Ragged, Rows
-from ..features.settings import Fields, entity_columns
-from ..features.store.lookup import Lookup, Lookups
-from ..infra.registry import Version
-from ..trainers.bundle import Bundle
-from ..trainers.metrics.probability import sigmoid
-from .requests import PredictRequest, Refusal, as_items, as_key, as_number
+from ...features.encoding.frames import item_weights
+from ...features.encoding.hashing import hash_keys
+from ...features.rows import Ragged, Rows
+from ...features.settings import Fields, entity_columns
+from ...features.store.lookup import Lookup, Lookups
+from ...infra.registry import Version
+from ...trainers.bundle import Bundle
+from ...trainers.metrics.probability import sigmoid
+from ..requests import PredictRequest, Refusal, as_items, as_key, as_number
 
 Columns = dict[str, list[Any]]  # per field: one value per row, or a single one that all rows share
 _ABSENT: Any = object()

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..infra.settings import suggest
-from ..trainers.metrics.segments import top_labels
-from .requests import PredictRequest, Refusal
-from .scorer import Scorer
+from ...infra.settings import suggest
+from ...trainers.metrics.segments import top_labels
+from ..replica.scorer import Scorer
+from ..requests import PredictRequest, Refusal
 
 
 def answer(scorer: Scorer, request: PredictRequest, scores: np.ndarray) -> dict[str, Any]:

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from ..features.encoding.frames import rows_of
-from ..features.labels import clicks_from_log, log_columns
-from ..features.settings import LabelLog, Source
-from ..features.sources.columns import INSTANT, TIME, Column, input_columns, table_columns, time_column, with_constants
-from ..features.sources.files import list_files, source_like
-from ..features.sources.reading import SourceFile, convert, explain_absent
-from ..features.store.snapshots import ensure_snapshot
-from ..infra.errors import DataRefused
-from ..infra.registry import Registry, Version
-from ..infra.workspace import Workspace
-from ..trainers.bundle import Bundle, bundle_of
-from ..trainers.metrics.probability import sigmoid
+from ...features.encoding.frames import rows_of
+from ...features.labels import clicks_from_log, log_columns
+from ...features.settings import LabelLog, Source
+from ...features.sources.columns import INSTANT, TIME, Column, input_columns, table_columns, time_column, with_constants
+from ...features.sources.files import list_files, source_like
+from ...features.sources.reading import SourceFile, convert, explain_absent
+from ...features.store.snapshots import ensure_snapshot
+from ...infra.errors import DataRefused
+from ...infra.registry import Registry, Version
+from ...infra.workspace import Workspace
+from ...trainers.bundle import Bundle, bundle_of
+from ...trainers.metrics.probability import sigmoid
 
 if TYPE_CHECKING:
-    from ..features.store.repository import Repository
+    from ...features.store.repository import Repository
 
 SCORES_PER_BLOCK = 1 << 22
 
@@ -121,7 +121,7 @@ class Model:
 
     @cached_property
     def _repository(self) -> "Repository":
-        from ..features.store.repository import Repository
+        from ...features.store.repository import Repository
 
         for name, view in self.bundle.manifest.recipe.views.items():
             ensure_snapshot(self.workspace, name, view)

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet
 
-from ..features.labels import is_long, merge_memberships
-from ..features.settings import RESERVED_PREFIX
-from ..features.sources.columns import Column
-from ..features.sources.snapshot import scan_snapshot, write_batch
-from ..infra.errors import DataRefused, UsageError
-from ..infra.registry import Metrics
-from ..infra.storage import staged
-from ..trainers.evaluation import evaluate
-from ..trainers.metrics.segments import top_labels
+from ...features.labels import is_long, merge_memberships
+from ...features.settings import RESERVED_PREFIX
+from ...features.sources.columns import Column
+from ...features.sources.snapshot import scan_snapshot, write_batch
+from ...infra.errors import DataRefused, UsageError
+from ...infra.registry import Metrics
+from ...infra.storage import staged
+from ...trainers.evaluation import evaluate
+from ...trainers.metrics.segments import top_labels
 from .model import Model
 
 _FORMULA = r"^([=+@\t\r]|-[^0-9.]|-.*[^0-9.eE+-])"  # what a spreadsheet would run. A negative number is not.

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import model_validator
 
-from ..infra.settings import Section
+from ...infra.settings import Section
 
 
 class Schedule(Section):

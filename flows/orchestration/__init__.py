@@ -1,0 +1,1 @@
+"""All that speaks to Prefect: the flows, their deployments and their artifacts."""

@@ -1,0 +1,1 @@
+"""The dashboard, and the other routes that must never slow scoring."""

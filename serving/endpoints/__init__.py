@@ -1,0 +1,1 @@
+"""The scoring endpoints under /v1, and their OpenAPI document."""

@@ -1,0 +1,1 @@
+"""What the replicas' counts and the prediction log say about each model."""

@@ -1,0 +1,1 @@
+"""Scoring without a server: frames, files and exports."""
