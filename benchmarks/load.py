@@ -1,23 +1,31 @@
-"""An HTTP load generator that is light enough to share two cores with the server. Loopback only, bounded in time."""
+"""An HTTP load generator that is light enough to share two cores with the server. Loopback only, bounded in time.
 
-import asyncio
+It uses bare sockets, because asyncio's timers round up to a millisecond, which is more than a request takes.
+"""
+
 import itertools
 import re
+import select
+import selectors
+import socket
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
 
-MAX_CONNECTIONS = 512
+MAX_CONNECTIONS = 1500
+LAST_ANSWERS_S = 10
+_LENGTH = re.compile(rb"(?i)content-length: (\d+)")
 
 
 @dataclass
 class Load:
     seconds: float = 0
     latencies: list[float] = field(default_factory=list)  # of the requests answered with 200
-    statuses: Counter[int] = field(default_factory=Counter)
+    statuses: Counter[int] = field(default_factory=Counter)  # 0 for a lost connection
 
     @property
     def rate(self) -> float:
@@ -31,59 +39,86 @@ class _Client:
     def __init__(self, port: int, path: str, bodies: Sequence[bytes]) -> None:
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
         self.requests = itertools.cycle([f"{head}{len(body)}\r\n\r\n".encode() + body for body in bodies])
-        self.port, self.idle, self.load = port, [], Load()
-        self.slots = asyncio.Semaphore(MAX_CONNECTIONS)
+        self.port, self.load, self.selector = port, Load(), selectors.DefaultSelector()
+        self.idle: list[socket.socket] = []
+        self.waiting: dict[socket.socket, tuple[float, bytes]] = {}
+        self.started = time.perf_counter()
 
-    async def send(self, since: float) -> None:
-        async with self.slots:
-            reader, writer = self.idle.pop() if self.idle else await asyncio.open_connection("127.0.0.1", self.port)
+    def send(self, since: float) -> None:
+        if not self.idle:
+            self.idle.append(new := socket.create_connection(("127.0.0.1", self.port)))
+            new.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.selector.register(new, selectors.EVENT_READ)
+        self.waiting[connection := self.idle.pop()] = since, b""
+        try:
+            connection.sendall(next(self.requests))
+        except OSError:
+            self._drop(connection)
+
+    def receive(self, seconds: float) -> None:
+        if seconds > 0:
+            select.select([self.selector], [], [], seconds)  # its timeout, unlike the selector's, is in microseconds
+        for key, _ in self.selector.select(0):
             try:
-                writer.write(next(self.requests))
-                head = await reader.readuntil(b"\r\n\r\n")
-                if length := re.search(rb"(?i)content-length: (\d+)", head):
-                    await reader.readexactly(int(length[1]))
-                else:
-                    await reader.readuntil(b"0\r\n\r\n")
-            except (OSError, asyncio.IncompleteReadError):
-                self.load.statuses[0] += 1
-                return
-            self.idle.append((reader, writer))
+                self._read(key.fileobj)
+            except (OSError, KeyError):
+                self._drop(key.fileobj)
+
+    def finish(self) -> Load:
+        deadline = time.perf_counter() + LAST_ANSWERS_S
+        while self.waiting and time.perf_counter() < deadline:
+            self.receive(0.1)
+        self.load.seconds = time.perf_counter() - self.started
+        return self.load
+
+    def close(self) -> None:
+        for connection in [*self.idle, *self.waiting]:
+            self._drop(connection)
+        self.selector.close()
+
+    def _read(self, connection: socket.socket) -> None:
+        if not (chunk := connection.recv(1 << 16)):
+            raise ConnectionResetError
+        since, data = self.waiting[connection]
+        head, parted, body = (data + chunk).partition(b"\r\n\r\n")
+        length = _LENGTH.search(head)
+        if not (parted and (len(body) >= int(length[1]) if length else body.endswith(b"0\r\n\r\n"))):
+            self.waiting[connection] = since, data + chunk
+            return
+        del self.waiting[connection]
+        self.idle.append(connection)
         self.load.statuses[status := int(head[9:12])] += 1
         if status == 200:
             self.load.latencies.append(time.perf_counter() - since)
+        elif b"connection: close" in head.lower():
+            self._drop(connection)
 
-    def finish(self, started: float) -> Load:
-        self.load.seconds = time.perf_counter() - started
-        for _, writer in self.idle:
-            writer.close()
-        return self.load
+    def _drop(self, connection: socket.socket) -> None:
+        if self.waiting.pop(connection, None):
+            self.load.statuses[0] += 1
+        else:
+            self.idle.remove(connection)
+        self.selector.unregister(connection)
+        connection.close()
 
 
 def closed_loop(port: int, path: str, bodies: Sequence[bytes], clients: int, seconds: float) -> Load:
     """Each client sends its next request when it has an answer."""
-
-    async def run() -> Load:
-        client, started = _Client(port, path, bodies), time.perf_counter()
-
-        async def keep_asking() -> None:
-            while (now := time.perf_counter()) < started + seconds:
-                await client.send(now)
-
-        await asyncio.gather(*(keep_asking() for _ in range(clients)))
-        return client.finish(started)
-
-    return asyncio.run(run())
+    with closing(_Client(port, path, bodies)) as client:
+        while (now := time.perf_counter()) < client.started + seconds:
+            for _ in range(clients - len(client.waiting)):
+                client.send(now)
+            client.receive(0.1)
+        return client.finish()
 
 
 def open_loop(port: int, path: str, bodies: Sequence[bytes], rate: float, seconds: float) -> Load:
     """Requests arrive at random whatever the server does, and each one's time counts from when it was due."""
-
-    async def run() -> Load:
-        client, started = _Client(port, path, bodies), time.perf_counter()
-        async with asyncio.TaskGroup() as group:
-            for due in started + np.sort(np.random.default_rng(0).random(int(rate * seconds))) * seconds:
-                await asyncio.sleep(max(0, due - time.perf_counter()))
-                group.create_task(client.send(due))
-        return client.finish(started)
-
-    return asyncio.run(run())
+    offsets = np.sort(np.random.default_rng(0).random(int(rate * seconds))) * seconds
+    with closing(_Client(port, path, bodies)) as client:
+        due = deque((client.started + offsets).tolist())
+        while due and time.perf_counter() < client.started + 2 * seconds:
+            if (room := len(client.waiting) < MAX_CONNECTIONS) and due[0] <= time.perf_counter():
+                client.send(due.popleft())
+            client.receive(0 if not due else due[0] - time.perf_counter() if room else 0.01)
+        return client.finish()

@@ -15,7 +15,7 @@ import httpx
 import numpy as np
 
 from adloom.flows.demo.tour import write_project
-from adloom.flows.engines.processes import end_processes, led_by
+from adloom.infra.processes import end_processes, led_by
 from adloom.infra.ray_node import free_port, node_environment
 
 from .harness import ADLOOM, CHECKOUT, adloom, print_table, scratch

@@ -21,5 +21,11 @@ class Recipe(Section):
         return [name for name in names if name not in self.table.training_only]
 
     @property
+    def kinds(self) -> dict[str, str]:
+        """Of the inputs that are sent. An entity's key is categorical."""
+        kinds = self.table.kinds
+        return {name: kinds.get(name, "categorical") for name in self.sent}
+
+    @property
     def required(self) -> list[str]:
         return [name for name in self.sent if name not in self.table.optional]

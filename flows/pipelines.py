@@ -12,12 +12,13 @@ from ..trainers.job import Job
 from ..trainers.loop.fit import Epoch
 from .engines.owner import Engines
 from .gate.verdict import Verdict
-from .steps.dataset import Parts, encode, split_and_join
-from .steps.gate import gate, rivals
+from .steps.dataset import encode
+from .steps.gate import earlier_verdict, gate, rivals
 from .steps.materialize import materialize
 from .steps.roll_out import keep_champion, roll_out
 from .steps.run import OpenRun
 from .steps.sources import fingerprint_of
+from .steps.split import Parts, split_and_join
 from .steps.train import fit, register
 from .steps.validate import Snapshot, validate
 
@@ -36,35 +37,50 @@ def quick_train(run: OpenRun) -> RunReport:
     """Check, fit, evaluate and register, in this process."""
     if run.settings.train.workers > 1:
         story.say("`adloom train` uses one worker. `adloom run` uses train.workers, on Ray.")
-    fingerprint = fingerprint_of(run)
+    run.fingerprint = fingerprint_of(run)
     parts = split_and_join(run, validate(run, rivals(run)[:1]))
-    version = register(run, fit(run, encode(run, parts)), parts, fingerprint)
+    version = register(run, fit(run, encode(run, parts)), parts)
     undefined = "The holdout does not hold both classes, so its AUC is undefined. Add data, or raise split.holdout."
-    reasons = [undefined] * (version.metrics.get("auc", version.metrics.get("macro_auc")) is None)
+    reasons = [undefined] * (version.auc is None)
     return RunReport(run.name, version.number, "trained", reasons, version.metrics)
 
 
 def retrain_and_ship(run: OpenRun, engines: Engines, step: Wrap) -> RunReport:
     """Retrain one model, and ship it if it passes the gate."""
-    against, fingerprint = rivals(run), fingerprint_of(run)
-    if against and against[0].fingerprint == fingerprint:
-        reason = f"Version {against[0].number}, the champion, came from this very data and these settings."
-        return RunReport(run.name, against[0].number, "unchanged", [reason], against[0].metrics)
+    against, settled = step(look_for_changes)(run)
+    if settled:
+        return settled
 
     def on_ray(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
         engines.connect_ray()
-        from ..trainers.ray_train import run_job_on_ray
+        from ..trainers.ray_train import Cluster, run_job_on_ray
 
-        run_job_on_ray(job, output, report)
+        cluster = Cluster(run.workspace, run.work, run.project.settings.serving.replicas.min)
+        run_job_on_ray(job, output, report, cluster if engines.addresses.cluster else None)
 
     snapshot = step(validate)(run, against)
     step(materialize)(run.project, run.views)
     parts = step(split_and_join)(run, snapshot)
-    dataset = step(encode)(run, parts)
+    dataset = step(encode)(run, parts, engines.mapper)
     bundle = step(fit)(run, dataset, on_ray, "Training on Ray Train")
-    challenger = step(register)(run, bundle, parts, fingerprint)
+    challenger = step(register)(run, bundle, parts)
     verdict = step(gate)(run, challenger, against, snapshot, parts)
     return _ship(run, challenger, verdict, snapshot, parts, engines, step)
+
+
+def look_for_changes(run: OpenRun) -> tuple[list[Version], RunReport | None]:
+    """The versions to beat, and the run's outcome if nothing has changed that could change it."""
+    against, run.fingerprint = rivals(run), fingerprint_of(run)
+    champion = against[0] if against else None
+    if champion and champion.fingerprint == run.fingerprint:
+        reason = f"Version {champion.number}, the champion, came from this very data and these settings."
+        return against, RunReport(run.name, champion.number, "unchanged", [reason], champion.metrics)
+    if found := earlier_verdict(run, champion):
+        (version, earlier), verdict = found, found[1].verdict or {}
+        run.record(checks=earlier.checks, verdict=verdict)
+        reasons = [*verdict["reasons"], f"Nothing has changed since run {earlier.id}, so nothing was trained."]
+        return against, keep_champion(run, version, verdict["outcome"], reasons)
+    return against, None
 
 
 def promote_stored(run: OpenRun, engines: Engines, which: str, force: bool, reason: str) -> RunReport:
@@ -72,6 +88,8 @@ def promote_stored(run: OpenRun, engines: Engines, which: str, force: bool, reas
     challenger, against = run.registry.version(run.name, which), rivals(run)
     if against and against[0] == challenger:
         raise UsageError(f'Version {challenger.number} is already the champion of "{run.name}".')
+    if challenger.removed:
+        raise UsageError(f'Retention has removed the weights of version {challenger.number} of "{run.name}".')
     run.version = challenger.number
     snapshot = validate(run, [*against, challenger])
     recipe = snapshot.recipes.get(challenger.number)
@@ -81,7 +99,7 @@ def promote_stored(run: OpenRun, engines: Engines, which: str, force: bool, reas
     if reason and not force:
         verdict = replace(verdict, reasons=[*verdict.reasons, f"Asked for: {reason}"])
     if force:
-        reasons = [f"Forced: {reason}", f"The gate's verdict was {verdict.outcome}. {verdict.reasons[0]}"]
+        reasons = [f"Forced: {reason.rstrip('.')}.", f"The gate's verdict was {verdict.outcome}. {verdict.reasons[0]}"]
         verdict = replace(verdict, outcome="promoted", reasons=reasons, forced=True)
     return _ship(run, challenger, verdict, snapshot, parts, engines, plain)
 

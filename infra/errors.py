@@ -19,5 +19,13 @@ class DataRefused(AdloomError):
     exit_status = 4
 
 
-class StoreUnreachable(AdloomError):
+class Busy(AdloomError):
+    """Another process holds the lock."""
+
+
+class Unreachable(AdloomError):
+    """A service does not answer. This may pass, so a run tries the step again."""
+
+
+class StoreUnreachable(Unreachable):
     """The online feature store does not answer, or does not hold a view."""

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -14,6 +15,7 @@ SECONDS_BETWEEN_PLAIN_LINES = 5
 # Users' text (paths, labels, values) is printed as it is, never read as markup.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 _silent = ContextVar("silent", default=False)
+_listener = ContextVar[Callable[[dict[str, Any]], None]]("listener", default=lambda entry: None)
 
 
 @dataclass
@@ -32,10 +34,16 @@ def step(title: str) -> Iterator[Step]:
     if _silent.get():
         yield Step(lambda share, note: None)
         return
-    started = time.monotonic()
+    started, listener = time.monotonic(), _listener.get()
+    entry = {"title": title, "start": time.time(), "seconds": None, "result": None}
+    listener(entry)
     with (_bar if console.is_terminal else _lines)(title) as advance:
         current = Step(advance)
-        yield current
+        try:
+            yield current
+        finally:
+            entry["seconds"] = time.monotonic() - started
+    listener(entry | {"result": current.result})
     result = f": {current.result}" if current.result else ""
     console.print("✓ ", style="green", end="")
     say(f"{title}{result} ({time.monotonic() - started:.1f} s)")
@@ -68,14 +76,23 @@ def _lines(title: str) -> Iterator[Callable[[float, str], None]]:
     yield advance
 
 
-@contextmanager
-def silenced() -> Iterator[None]:
+def silenced() -> AbstractContextManager[None]:
     """Steps inside this block are details of an outer one, and show nothing."""
-    token = _silent.set(True)
+    return _while_set(_silent, True)
+
+
+def heard_by(listener: Callable[[dict[str, Any]], None]) -> AbstractContextManager[None]:
+    """Tell a listener of each step inside this block: when it starts, and again, with a result, if it succeeds."""
+    return _while_set(_listener, listener)
+
+
+@contextmanager
+def _while_set(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _silent.reset(token)
+        variable.reset(token)
 
 
 def aligned(table: Sequence[Sequence[str]]) -> list[str]:

@@ -1,14 +1,40 @@
-"""The Ray Serve application: one deployment that serves every model, and swaps versions inside its replicas."""
+"""The two Ray Serve applications: scoring replicas under /v1, and the console, which answers everything else."""
 
+import gc
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+import psutil
 from ray import serve
+from ray.serve.config import BackpressureConfig
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ..infra.errors import AdloomError
+from ..infra.processes import yield_to_scoring
+from ..infra.ray_node import on_this_node
 from ..infra.workspace import Workspace
+from .access import Access
+from .requests import MAX_ONGOING, MAX_QUEUED
+from .settings import ServingSettings
+
+SCORING, CONSOLE = "adloom", "adloom-console"
+_QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+
+
+@dataclass(frozen=True)
+class Service:
+    workspace: Workspace
+    deployment: str  # names these replicas in the registry
+    settings: ServingSettings
+    access: Access
+    url: str  # as seen from this machine
+    own_key: str = field(repr=False)
 
 
 class Replica:
-    def __init__(self, workspace: Workspace, deployment: str) -> None:
+    def __init__(self, workspace: Workspace, deployment: str, settings: ServingSettings, access: Access) -> None:
         # Imported here, so that the process that deploys this class does not load torch.
         import torch
 
@@ -16,27 +42,63 @@ class Replica:
         from .replica.versions import Versions
 
         torch.set_num_threads(1)
-        versions = Versions(workspace, deployment)
-        versions.follow()
-        self._api = Api(versions)
+        self._versions = Versions(workspace.on_this_node(), deployment, settings)
+        self._versions.follow()
+        self._api = Api(self._versions, access)
+        gc.set_threshold(20_000)  # requests leave few cycles, and each collection stalls all that are in flight
+        sys.setswitchinterval(0.0005)  # the longest that a background thread can then hold a request up
 
     async def __call__(self, request: Request) -> Response:
         return await self._api(request)
 
+    def __del__(self) -> None:
+        """Serve calls this once the replica has drained."""
+        if versions := getattr(self, "_versions", None):
+            versions.stop()
 
-def deploy(workspace: Workspace, deployment: str, host: str, port: int, replicas: int) -> None:
-    """Ray must be connected. `deployment` names these replicas in the registry."""
-    quiet = {"enable_access_log": False, "log_level": "WARNING"}
-    serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
-    application = serve.deployment(
+
+class ConsoleReplica:
+    def __init__(self, service: Service) -> None:
+        from .dashboard.console import Console
+
+        yield_to_scoring(psutil.Process())
+        self._console = Console(service.workspace, service.deployment, service.access, service.url, service.own_key)
+
+    async def __call__(self, request: Request) -> Response:
+        return await self._console(request)
+
+
+def deploy(service: Service, host: str, port: int, *, console: bool, cluster: bool) -> None:
+    """Ray must be connected."""
+    serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
+    if others := set(serve.status().applications) - {SCORING, CONSOLE}:
+        raise AdloomError(f'Ray Serve already runs "{min(others)}" on this cluster, and adloom needs its routes.')
+    replicas = service.settings.replicas
+    bounds = {"min_replicas": replicas.min, "max_replicas": replicas.max, "target_ongoing_requests": 2}
+    scale: Any = {"num_replicas": replicas.min} if replicas.min == replicas.max else {"autoscaling_config": bounds}
+    scoring: Any = serve.deployment(
         Replica,
-        name="adloom",
-        num_replicas=replicas,
-        ray_actor_options={"num_cpus": 0},  # else training would wait for ever on a small machine
-        max_ongoing_requests=64,
-        max_queued_requests=64,
+        name="scoring",
+        # On a laptop, a reserved CPU would leave training waiting for ever. On a cluster, it spreads the replicas.
+        ray_actor_options={"num_cpus": int(cluster)},
+        max_ongoing_requests=MAX_ONGOING,
+        max_queued_requests=MAX_QUEUED,
+        backpressure_config=BackpressureConfig(retry_after_s=1),
         health_check_period_s=1,
         graceful_shutdown_wait_loop_s=0.1,
-        logging_config=quiet,
+        logging_config=_QUIET,
+        **scale,
     )
-    serve.run(application.bind(workspace, deployment), name="adloom")  # pyright: ignore[reportFunctionMemberAccess]
+    arguments = service.workspace, service.deployment, service.settings, service.access
+    targets = [serve.RunTarget(scoring.bind(*arguments), SCORING, "/v1")]
+    if console:
+        # Serve runs a proxy on each node that has a replica, so this also puts the port on this machine.
+        pages: Any = serve.deployment(
+            ConsoleReplica,
+            name="console",
+            ray_actor_options=on_this_node(),
+            max_ongoing_requests=16,
+            logging_config=_QUIET,
+        )
+        targets.append(serve.RunTarget(pages.bind(service), CONSOLE, "/"))
+    serve.run_many(targets)

@@ -1,6 +1,6 @@
 """Request bodies: their limits, their shape, and the values inside them."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -10,6 +10,7 @@ from ..features.sources.columns import LIST_SEPARATOR
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 MAX_SCORES = 1_000_000  # rows × labels
+MAX_ONGOING, MAX_QUEUED = 64, 64  # requests in one replica. Ray Serve refuses the rest.
 REPLAY_HEADER = "x-adloom-replay"  # marks a rollout's own requests, which are not live traffic
 
 Scalar = str | int | float | bool | None
@@ -20,9 +21,9 @@ Body = TypeVar("Body")
 class Refusal(Exception):
     """An answer other than 200."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.headers = status, headers
 
 
 class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -31,9 +32,7 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
     rows: list[dict[str, Any]]
     context: dict[str, Any] = {}
     top_k: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | Annotated[str, msgspec.Meta(pattern="^fitted$")] | None = (
-        None
-    )
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | Literal["fitted"] | None = None
     segments: list[str] | None = None
 
 
@@ -52,8 +51,12 @@ def decode(body: bytes, decoder: msgspec.json.Decoder[Body]) -> Body:
         raise Refusal(422, "The body is nested too deeply.") from None
 
 
+def most_rows(labels: int) -> int:
+    return min(MAX_ROWS, max(1, MAX_SCORES // labels))
+
+
 def check_size(rows: int, labels: int = 1) -> None:
-    if rows > (most := min(MAX_ROWS, max(1, MAX_SCORES // labels))):
+    if rows > (most := most_rows(labels)):
         raise Refusal(413, f"{rows:,} rows, where a request may hold {most:,}. Send them in parts.")
 
 

@@ -1,9 +1,89 @@
-"""The `serving` section."""
+"""The `serving`, `monitor` and `export` sections, and the plan that `adloom up` hands to its replicas."""
 
-from pydantic import Field
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import BaseModel, Field, model_validator
+
+from ..features.settings import Duration, Names
+from ..infra.registry import Registry
 from ..infra.settings import Section
+
+DEFAULT_LABEL_DELAY = timedelta(hours=1)
+WithoutFeatures = Literal["fail", "score"]
+
+
+class Replicas(Section):
+    """A number, or the bounds of autoscaling. Each replica uses one core."""
+
+    min: int = Field(default=1, ge=1, le=1024)
+    max: int = Field(default=1, ge=1, le=1024)
+
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        return {"min": given, "max": given} if isinstance(given, str | int) else given
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min is above max")
+        return self
 
 
 class ServingSettings(Section):
-    replicas: int = Field(default=1, ge=1, le=256)  # each uses one core
+    replicas: Replicas = Replicas()
+    feature_timeout_ms: int = Field(default=250, ge=1, le=60_000)  # for one read of Redis
+
+
+class MonitorSettings(Section):
+    window: Duration = timedelta(days=1)  # of requests that drift and live quality are measured on
+    every: Duration = timedelta(minutes=1)
+    label_delay: Duration | None = None  # after which no click means a negative. By default, that of training.
+    all_shown: bool = False  # whether every scored row is an impression, and not only those that feedback names
+    log_mb: float = Field(default=100, ge=0, le=10_000)
+    max_drift: float = Field(default=0.25, gt=0)  # as a population stability index
+    ignore: Names = ()  # inputs whose drift is expected, such as the weekday
+    max_auc_drop: float = Field(default=0.03, ge=0)  # below the holdout's
+    calibration_tolerance: float = Field(default=0.3, ge=0)
+    max_age: Duration | None = None  # of the champion. By default, a week or three periods of its schedule.
+
+    @property
+    def delay(self) -> timedelta:
+        return self.label_delay or DEFAULT_LABEL_DELAY
+
+
+class Export(Section):
+    entities: str | None = None  # a view. By default, the model's first.
+    to: str | None = Field(default=None, min_length=1)  # a folder or s3:// address, in which {date} is filled in
+    top_k: int | None = Field(default=None, ge=1)
+    threshold: Annotated[float, Field(ge=0, le=1)] | Literal["fitted"] | None = None
+
+
+class ModelPlan(BaseModel, frozen=True):
+    task: str = "click"
+    schedule: str | None = None  # in words
+    next_run: datetime | None = None
+    without_features: WithoutFeatures = "fail"
+    monitor: MonitorSettings = MonitorSettings()
+
+
+class Plan(BaseModel, frozen=True):
+    """What replicas and the dashboard need of the project file, which their machine may not have."""
+
+    name: str = "adloom"
+    models: dict[str, ModelPlan] = {}
+    views: list[str] = []
+    prefect_url: str | None = None
+
+    @classmethod
+    def stored(cls, registry: Registry) -> "Plan":
+        return cls.model_validate(registry.note("plan") or {})
+
+    def store(self, registry: Registry) -> None:
+        registry.set_note("plan", self.model_dump(mode="json"))
+
+    def of(self, model: str) -> ModelPlan:
+        return self.models.get(model) or _UNPLANNED
+
+
+_UNPLANNED = ModelPlan()

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -19,22 +21,28 @@ from starlette.requests import Request
 
 from adloom.features.sources.snapshot import scan_snapshot
 from adloom.flows.demo.tour import write_project
-from adloom.flows.engines.owner import Addresses, Engines
+from adloom.flows.engines.addresses import Addresses
+from adloom.flows.engines.owner import Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project.file import load_project
+from adloom.flows.project.plan import plan_of
 from adloom.flows.steps.run import OpenRun, conduct
 from adloom.flows.steps.validate import validate
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry, RunReport
 from adloom.serving import load_model
+from adloom.serving.access import Access
+from adloom.serving.dashboard.console import Console
 from adloom.serving.endpoints.api import Api
 from adloom.serving.replica.versions import Versions
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-for variable in ("ADLOOM_DATABASE_URL", "ADLOOM_ARTIFACTS", "ADLOOM_REDIS_URL", "RAY_ADDRESS", "PREFECT_API_URL"):
-    os.environ.pop(variable, None)  # tests must never reach the services of whoever runs them
+for variable in [name for name in os.environ if name.startswith(("ADLOOM_", "RAY_", "PREFECT_", "AWS_"))]:
+    if variable != "ADLOOM_DATA":
+        del os.environ[variable]  # tests must never reach the services of whoever runs them
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 ADLOOM = str(Path(sys.executable).with_name("adloom"))
 
@@ -103,27 +111,43 @@ class Folder:
     def serve(self):
         """The real endpoints, on uvicorn in this process."""
         if not self.engines:
-            workspace, port = self.project.workspace, free_port()
-            self.versions = Versions(workspace, "test")
+            project, port = self.project, free_port()
+            workspace, addresses = (
+                project.workspace,
+                Addresses(url=f"http://127.0.0.1:{port}", deployment="test", key="own"),
+            )
+            addresses.ready["Serve"] = True
+            plan_of(project).store(self.registry)
+            self.versions = Versions(workspace, "test", project.settings.serving)
             self.versions.follow()
-            api = Api(self.versions)
+            access = Access.from_environment(addresses.key)
+            api, console = Api(self.versions, access), Console(workspace, "test", access, addresses.url, addresses.key)
 
             async def application(scope, receive, send):
-                await (await api(Request(scope, receive)))(scope, receive, send)
+                handler = api if scope["path"].startswith("/v1") else console
+                await (await handler(Request(scope, receive)))(scope, receive, send)
 
             server = uvicorn.Server(uvicorn.Config(application, port=port, lifespan="off", log_level="critical"))
             threading.Thread(target=server.run, daemon=True).start()
             wait_until(lambda: server.started)
             self._stop = lambda: (setattr(server, "should_exit", True), self.versions.stop(), self.client.close())
-            self.engines = Engines(workspace, Addresses(f"http://127.0.0.1:{port}", "test", "", None, {"Serve": True}))
+            self.engines = Engines(workspace, addresses)
             self.client = httpx.Client(base_url=self.engines.addresses.url, trust_env=False, timeout=60)
         return self.client
+
+    def saved(self):
+        """The replica's counts and predictions, once they are in the registry."""
+        self.versions.save()
+        return self.registry
 
     def promote(self, *overrides, version="latest", force=False, model="m"):
         self.serve()
         project = load_project(self.root, model, overrides)
         return conduct(
-            project, model, lambda run: promote_stored(run, self.engines, str(version), force, "a test" * force)
+            project,
+            model,
+            lambda run: promote_stored(run, self.engines, str(version), force, "a test" * force),
+            alerts=True,
         )
 
     def ship(self, *overrides, model="m"):
@@ -145,8 +169,9 @@ class Folder:
         return json.loads(self.cli(*arguments, "--json", status=status).stdout)
 
     def close(self):
-        if self._stop:
-            self._stop()
+        stop, self._stop = self._stop, None
+        if stop:
+            stop()
 
 
 @pytest.fixture(scope="session")
@@ -240,3 +265,32 @@ def s3(monkeypatch):
     yield client
     httpx.post(f"http://127.0.0.1:{port}/moto-api/reset", trust_env=False)
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def webhook_server():
+    """Keeps the text of each post that it answers with 200."""
+    hook = SimpleNamespace(texts=[], status=200)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["content-length"])))["text"]
+            hook.texts += [text] * (hook.status == 200)
+            self.send_response(hook.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hook.url = f"http://127.0.0.1:{server.server_port}/secret-path"
+        yield hook
+        server.shutdown()
+
+
+@pytest.fixture
+def webhook(webhook_server, monkeypatch):
+    webhook_server.texts, webhook_server.status = [], 200
+    monkeypatch.setenv("ADLOOM_WEBHOOK_URL", webhook_server.url)
+    return webhook_server

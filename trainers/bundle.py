@@ -1,5 +1,6 @@
-"""A bundle: one version, whole and immutable. Three files, none of them a pickle."""
+"""A bundle: one version, whole and immutable. A few files, none of them a pickle."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +14,11 @@ import torch
 from ..features.encoding.encoder import Encoder
 from ..features.rows import Rows
 from ..features.settings import Fields
+from ..infra.errors import UsageError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
-from .manifest import ENCODER, WEIGHTS, Manifest, read_manifest, write_manifest
+from .manifest import ENCODER, MEMORY, WEIGHTS, Manifest, read_manifest, write_manifest
 from .models.network import Network, build_network, predict_logits
 from .models.numeric import Tabulated
 from .models.shape import Shape
@@ -36,8 +38,10 @@ class Bundle:
         """(rows, labels), a bounded block at a time, from rows that are not yet encoded."""
         return predict_logits(self.network, self.encoder.encode(rows))
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, memory: Path | None = None) -> None:
         folder.mkdir(parents=True)
+        if memory:
+            shutil.copyfile(memory, folder / MEMORY)
         safetensors.torch.save_file(self.network.state_dict(), folder / WEIGHTS)
         safetensors.numpy.save_file(vars(self.encoder), folder / ENCODER)
         write_manifest(self.manifest, folder)
@@ -61,4 +65,6 @@ def load_network(shape: Shape, weights: Path) -> Network:
 
 
 def bundle_of(workspace: Workspace, version: Version) -> Bundle:
+    if version.removed:
+        raise UsageError(f'Retention has removed the weights of version {version.number} of "{version.model}".')
     return Bundle.load(fetch_folder(workspace, version.bundle))

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
 
 from ..features.rows import Examples, open_shard
+from .checkpoints import Checkpoints
 from .loop.fit import Epoch, Trainer
+from .manifest import MEMORY, WEIGHTS
 from .metrics.scored import Scored
 from .metrics.segments import best_thresholds
 from .models.click import ClickNetwork
@@ -16,7 +18,7 @@ from .models.network import Network, blocks, predict_logits
 from .models.shape import Shape
 from .settings import Training
 
-WEIGHTS, SUMMARY = "weights.safetensors", "summary.json"
+SUMMARY = "summary.json"
 
 
 @dataclass(frozen=True)
@@ -26,20 +28,29 @@ class Job:
     training: Path
     validation: Path
     finish: bool = True  # whether to learn from the validation rows too, at the end
+    start: Path | None = None  # a folder with the weights and the memory to continue from
+    checkpoints: Checkpoints | None = None
 
 
 def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
     """Writes the weights, and a summary with the epochs and the thresholds."""
-    validation, epochs = open_shard(job.validation), []
-    trainer = Trainer(job.shape, job.settings, open_shard(job.training), validation)
-    for epoch in trainer.epochs():
-        epochs.append(asdict(epoch))
+    validation, start, checkpoints = open_shard(job.validation), None, job.checkpoints
+    if job.start:
+        start = safetensors.torch.load_file(job.start / WEIGHTS), safetensors.torch.load_file(job.start / MEMORY)
+    trainer = Trainer(job.shape, job.settings, open_shard(job.training), validation, start)
+    if checkpoints:
+        checkpoints.resume(trainer)
+    resumed = len(trainer.progress.epochs) + 1 if trainer.progress.steps else None
+    for epoch in trainer.epochs(checkpoints.offer if checkpoints else lambda _: None):
         report(epoch)
     thresholds = _thresholds(trainer.best_network(), validation, job.shape.labels)  # while those rows are unseen
     output.mkdir(parents=True, exist_ok=True)
     network = trainer.finish() if job.finish else trainer.best_network()
     safetensors.torch.save_file(network.state_dict(), output / WEIGHTS)
-    (output / SUMMARY).write_text(json.dumps({"epochs": epochs, "thresholds": thresholds}))
+    if job.settings.warm_start:
+        safetensors.torch.save_file(trainer.memory(), output / MEMORY)
+    summary = {"epochs": trainer.progress.epochs, "thresholds": thresholds, "resumed_in_epoch": resumed}
+    (output / SUMMARY).write_text(json.dumps(summary))
 
 
 def _thresholds(network: Network, validation: Examples, labels: int) -> list[float]:

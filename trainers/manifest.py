@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from pydantic import BaseModel
 
 from ..features.recipe import Recipe
@@ -17,6 +18,15 @@ from .settings import Training
 
 FORMAT = 1
 MANIFEST, WEIGHTS, ENCODER = "manifest.json", "weights.safetensors", "encoder.safetensors"
+MEMORY = "memory.safetensors"  # only in a bundle that a warm start can continue from
+
+
+class Profile(BaseModel, frozen=True):
+    """Histograms of a sample of the holdout, in the bins of `profile.py`."""
+
+    edges: list[list[float]] = []  # per numeric field
+    fields: dict[str, list[int]] = {}
+    scores: list[int] = []
 
 
 class Manifest(BaseModel, frozen=True):
@@ -26,12 +36,21 @@ class Manifest(BaseModel, frozen=True):
     labels: tuple[str, ...]
     thresholds: tuple[float, ...] = ()  # per segment, fitted on validation rows
     label_aucs: tuple[float | None, ...] = ()  # per segment, on the holdout
+    label_positives: tuple[int, ...] = ()
+    curves: dict[str, list[float]] = {}  # ROC and calibration, on the holdout
+    profile: Profile = Profile()
     epochs: tuple[dict[str, float], ...] = ()
     lineage: dict[str, Any] = {}
 
+    def lowest(self, threshold: float | str | None) -> np.ndarray | None:
+        """For each label, the least score that passes a threshold: a probability, or "fitted"."""
+        if threshold is None:
+            return None
+        return np.full(len(self.labels), self.thresholds if threshold == "fitted" else threshold, np.float32)
+
 
 class _Envelope(msgspec.Struct):
-    """What `manifest.json` holds. The checksum covers the manifest's text and both other files."""
+    """What `manifest.json` holds. The checksum covers the manifest's text and the other files."""
 
     format: int
     checksum: str
@@ -58,8 +77,8 @@ def read_manifest(folder: Path, *, verify: bool = False) -> Manifest:
 
 
 def manifest_of(workspace: Workspace, version: Version) -> Manifest:
-    return read_manifest(fetch_folder(workspace, version.bundle))
+    return read_manifest(fetch_folder(workspace, version.bundle, only=MANIFEST))
 
 
 def _checksum(folder: Path, manifest: bytes) -> str:
-    return fingerprint([folder / WEIGHTS, folder / ENCODER], manifest)
+    return fingerprint([folder / WEIGHTS, folder / ENCODER, *folder.glob(MEMORY)], manifest)

@@ -68,12 +68,16 @@ class Training:
     refit: bool | None = None  # whether to train again, with the validation rows, once the epochs are known
     averaging: bool = True
     negative_rate: float = 1.0  # the share of negative clicks kept
+    warm_start: bool = False  # whether to continue from the champion, on the rows that it has not seen
+    warm_runs: int = 7  # in a row, before one from scratch
+    checkpoint_seconds: float = 60
     workers: int = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     def __post_init__(self) -> None:
         _require(self, 0, 2**32 - 1, "seed")
-        _require(self, 1, 1e6, "epochs", "patience", "batch_size")
+        _require(self, 1, 1e6, "epochs", "patience", "batch_size", "warm_runs")
+        _require(self, 0, 1e9, "checkpoint_seconds")
         _require(self, 1, 1024, "workers")
         _require(self, 0, 1e9, "learning_rate", "table_learning_rate", "l2", "numeric_l2", "weight_decay")
         _require(self, 1e-4, 1, "negative_rate")

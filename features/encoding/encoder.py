@@ -27,15 +27,19 @@ class Encoder:
     hashes: np.ndarray  # (ids,) of each id's key; MISSING for shared ids
     slots: np.ndarray  # an open-addressing index from (field, hash) to id, at most half full; -1 is free
 
+    @property
+    def vocabularies(self) -> tuple[int, ...]:
+        return tuple(np.diff(self.starts).tolist())
+
     def encode(self, rows: Rows) -> Rows:
         numeric = _interpolate(np.ascontiguousarray(rows.numeric), self.knot_x, self.knot_y, self.knot_starts)
         lists = tuple(
-            Ragged(ragged.offsets, self._ids(ragged.values[:, None], field)[:, 0], ragged.weights)
+            Ragged(ragged.offsets, self.ids(ragged.values[:, None], field)[:, 0], ragged.weights)
             for field, ragged in enumerate(rows.lists, rows.categorical.shape[1])
         )
-        return Rows(numeric, self._ids(rows.categorical, 0), lists)
+        return Rows(numeric, self.ids(rows.categorical, 0), lists)
 
-    def _ids(self, keys: np.ndarray, first_field: int) -> np.ndarray:
+    def ids(self, keys: np.ndarray, first_field: int) -> np.ndarray:
         return _look_up(np.ascontiguousarray(keys), first_field, self.starts, self.tails, self.hashes, self.slots)
 
 

@@ -1,6 +1,7 @@
 """Fits the encoder, on training rows alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -20,24 +21,40 @@ def fit_encoder(
 ) -> Encoder:
     """`count` is the number of rows, and `buckets` has an entry per numeric field."""
     knots = _fit_scales(rows, count, fields.numeric, scale, buckets)
-    keys = [pl.col(name) for name in fields.categorical]
-    keys += [pl.col(name).explode().struct["key"] for name in fields.lists]
-    vocabularies = [_fit_vocabulary(rows.select(key=key), min_count, cap) for key in keys]
-
-    blocks = [np.concatenate([np.zeros(1 + tail, np.uint64), known]) for known, tail in vocabularies]
-    hashes = np.concatenate([np.zeros(0, np.uint64), *blocks])
-    starts = np.cumsum([0, *map(len, blocks)])
-    slots = np.full(2 << len(hashes).bit_length(), -1, np.int32)
-    fill_slots(slots, hashes, starts)
+    vocabularies = [_fit_vocabulary(keys, min_count, cap) for keys in _keys(rows, fields)]
     return Encoder(
         knot_x=np.concatenate([[], *(x for x, _ in knots)]),
         knot_y=np.concatenate([[], *(y for _, y in knots)]),
         knot_starts=np.cumsum([0, *(len(x) for x, _ in knots)]),
-        starts=starts,
         tails=np.array([tail for _, tail in vocabularies], np.int64),
-        hashes=hashes,
-        slots=slots,
+        **_indexed([np.concatenate([np.zeros(1 + tail, np.uint64), known]) for known, tail in vocabularies]),
     )
+
+
+def grow_encoder(
+    old: Encoder, rows: pl.LazyFrame, fields: Fields, min_count: int, cap: int
+) -> tuple[Encoder, np.ndarray]:
+    """New keys follow each field's old ones. Also gives, for each id, the one that its key had in the old encoder."""
+    blocks, sources = [], [np.zeros(0, np.int64)]
+    for field, keys in enumerate(_keys(rows, fields)):
+        ids, found = np.arange(*old.starts[field : field + 2]), _common_keys(keys, min_count)
+        new = found[~np.isin(found, old.hashes[ids])][: max(0, cap + 1 - len(ids))]
+        blocks.append(np.concatenate([old.hashes[ids], new]))
+        sources += [ids, old.ids(new[:, None], field)[:, 0]]
+    return replace(old, **_indexed(blocks)), np.concatenate(sources)
+
+
+def _keys(rows: pl.LazyFrame, fields: Fields) -> list[pl.LazyFrame]:
+    keys = [*map(pl.col, fields.categorical), *(pl.col(name).explode().struct["key"] for name in fields.lists)]
+    return [rows.select(key=key) for key in keys]
+
+
+def _indexed(blocks: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """From each field's hashes, in the order of their ids."""
+    hashes, starts = np.concatenate([np.zeros(0, np.uint64), *blocks]), np.cumsum([0, *map(len, blocks)])
+    slots = np.full(2 << len(hashes).bit_length(), -1, np.int32)
+    fill_slots(slots, hashes, starts)
+    return {"starts": starts, "hashes": hashes, "slots": slots}
 
 
 def _fit_scales(
@@ -61,8 +78,12 @@ def _fit_scales(
 
 def _fit_vocabulary(keys: pl.LazyFrame, min_count: int, cap: int) -> tuple[np.ndarray, int]:
     """The hashes of the keys that get an id of their own, commonest first, and the size of the tail."""
-    counted = keys.drop_nulls().group_by("key").len().filter(pl.col("len") >= min_count).collect()
-    hashes = hash_column(counted["key"])
-    hashes = hashes[np.lexsort((hashes, -counted["len"].to_numpy().astype(np.int64)))]
+    hashes = _common_keys(keys, min_count)
     tail = 1 if len(hashes) < cap else max(1, int(cap * TAIL_SHARE))
     return hashes[: cap - tail], tail
+
+
+def _common_keys(keys: pl.LazyFrame, min_count: int) -> np.ndarray:
+    counted = keys.drop_nulls().group_by("key").len().filter(pl.col("len") >= min_count).collect()
+    hashes = hash_column(counted["key"])
+    return hashes[np.lexsort((hashes, -counted["len"].to_numpy().astype(np.int64)))]

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ..rows import Ragged, Rows
+from ..rows import Examples, Ragged, Rows
 from ..settings import Fields
+from ..sources.columns import LABEL, WEIGHT
+from .encoder import Encoder
 from .hashing import hash_column
 
 MAX_WEIGHT = 1e6  # of an item in a list; products of larger ones could overflow float32
@@ -42,3 +44,8 @@ def labels_of(column: pl.Series, names: Sequence[str]) -> Ragged:
         known = column.list.eval(index).list.drop_nulls()
         lengths, indices = known.list.len().to_numpy(), known.explode().drop_nulls().to_numpy()
     return Ragged.of_lengths(lengths, indices, np.ones(len(indices), np.float32))
+
+
+def examples_of(encoder: Encoder, fields: Fields, labels: Sequence[str], frame: pl.DataFrame) -> Examples:
+    weights = frame[WEIGHT].to_numpy() if WEIGHT in frame.columns else np.ones(len(frame))
+    return Examples(encoder.encode(rows_of(frame, fields)), labels_of(frame[LABEL], labels), weights.astype(np.float32))

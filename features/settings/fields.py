@@ -20,6 +20,11 @@ class Fields(Section):
     def names(self) -> tuple[str, ...]:
         return self.numeric + self.categorical + self.lists
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        groups = {"numeric": self.numeric, "categorical": self.categorical, "list": self.lists}
+        return {name: kind for kind, names in groups.items() for name in names}
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         for name, count in Counter(self.names).items():

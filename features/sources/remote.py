@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from ...infra.errors import DataRefused
-from ...infra.storage import s3_client, staged
+from ...infra.storage import s3_client, s3_objects, staged
 
 
 def mirror(url: str, cache: Path) -> list[Path]:
@@ -13,15 +13,14 @@ def mirror(url: str, cache: Path) -> list[Path]:
     bucket, _, pattern = url.removeprefix("s3://").partition("/")
     prefix, files = re.split(r"[*?\[]", pattern)[0], []
     with s3_client(url) as client:
-        for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
-            for item in page.get("Contents", []):
-                if _belongs(item["Key"], pattern):
-                    files.append(file := cache / bucket / item["Key"])
-                    tag = file.with_name(f".{file.name}.etag")
-                    if not (file.exists() and tag.exists() and tag.read_text() == item["ETag"]):
-                        with staged(file) as draft:
-                            client.download_file(bucket, item["Key"], str(draft))
-                        tag.write_text(item["ETag"])
+        for item in s3_objects(client, bucket, prefix):
+            if _belongs(item["Key"], pattern):
+                files.append(file := cache / bucket / item["Key"])
+                tag = file.with_name(f".{file.name}.etag")
+                if not (file.exists() and tag.exists() and tag.read_text() == item["ETag"]):
+                    with staged(file) as draft:
+                        client.download_file(bucket, item["Key"], str(draft))
+                    tag.write_text(item["ETag"])
     return files
 
 

@@ -12,8 +12,9 @@ Lookup = Callable[[Sequence[Key]], list[Sequence[Any] | None]]  # values in the 
 
 
 class Lookups:
-    def __init__(self, workspace: Workspace, registry: Registry) -> None:
-        self._root, self.rows = workspace.root, OnlineRows(online_address(workspace), registry.identity)
+    def __init__(self, workspace: Workspace, registry: Registry, deadline_s: float | None = None) -> None:
+        self._root = workspace.root
+        self.rows = OnlineRows(online_address(workspace), registry.identity, deadline_s=deadline_s)
 
     def of(self, name: str, view: View) -> Lookup:
         """Gives None for an entity that has no features."""

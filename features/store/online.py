@@ -42,8 +42,10 @@ def new_edition(as_of: datetime) -> str:
 
 
 class OnlineRows:
-    def __init__(self, address: str, project: str, cached_rows: int = CACHED_ROWS) -> None:
-        self._tables, self._prefix, self._cached_rows = open_tables(address), f"{project}:", cached_rows
+    def __init__(
+        self, address: str, project: str, cached_rows: int = CACHED_ROWS, deadline_s: float | None = None
+    ) -> None:
+        self._tables, self._prefix, self._cached_rows = open_tables(address, deadline_s), f"{project}:", cached_rows
         self._decode, self._encode = msgspec.msgpack.Decoder(OnlineRow).decode, msgspec.msgpack.Encoder().encode
         self._caches: dict[str, tuple[bytes, dict[str | None, OnlineRow | None]]] = {}
 

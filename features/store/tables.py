@@ -2,14 +2,16 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from ...infra.errors import StoreUnreachable
+from ...infra.errors import StoreUnreachable, UsageError
 
 Chunk = dict[str, bytes]
-REDIS_TIMEOUT_S = 2
+REDIS_TIMEOUT_S = 10  # for all but serving, which has a deadline
+REST_DEADLINES = 8  # after one is missed, reads fail at once for this many, so that each request does not wait in turn
 MAX_KEYS = 10_000  # in one statement: under SQLite's limit on variables, and brief for Redis
 
 
@@ -26,8 +28,8 @@ class Tables(Protocol):
         """Readers see the old table or the new one, even if the writer is killed."""
 
 
-def open_tables(address: str) -> Tables:
-    return RedisTables(address) if "://" in address else SqliteTables(address)
+def open_tables(address: str, deadline_s: float | None = None) -> Tables:
+    return RedisTables(address, deadline_s) if "://" in address else SqliteTables(address)
 
 
 class SqliteTables:
@@ -85,11 +87,22 @@ class SqliteTables:
 class RedisTables:
     """A table is one hash."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, deadline_s: float | None) -> None:
         import redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
 
-        self._error = redis.RedisError
-        self._client = redis.Redis.from_url(url, socket_timeout=REDIS_TIMEOUT_S, socket_connect_timeout=REDIS_TIMEOUT_S)
+        self._error, self._timeout, seconds = redis.RedisError, redis.TimeoutError, deadline_s or REDIS_TIMEOUT_S
+        self._rest_s, self._resting_until = REST_DEADLINES * (deadline_s or 0), 0.0
+        again = Retry(NoBackoff(), 1, (redis.ConnectionError,))  # the server may have closed an idle connection
+        try:
+            self._client = redis.Redis.from_url(
+                url, socket_timeout=seconds, socket_connect_timeout=seconds, retry=again
+            )
+        except ValueError as error:
+            raise UsageError(
+                "ADLOOM_REDIS_URL must be like redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS."
+            ) from error
 
     def get(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         with self._connection() as client:
@@ -119,7 +132,11 @@ class RedisTables:
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:
+        if self._resting_until and time.monotonic() < self._resting_until:
+            raise StoreUnreachable("The online feature store (Redis) has just missed its deadline.")
         try:
             yield self._client
         except self._error as error:
+            if isinstance(error, self._timeout):
+                self._resting_until = time.monotonic() + self._rest_s
             raise StoreUnreachable(f"The online feature store (Redis) failed: {error}") from error

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import pstdev
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel
@@ -35,6 +36,7 @@ class Baseline(BaseModel):
     whole: Values = {}
     volumes: list[int] = []
     slices: dict[str, int] = {}  # rows
+    contents: dict[str, dict[str, int]] = {}  # by slice, a hash of each column
     odd: list[str] = []  # slices accepted for one run, which say nothing of what is normal
     waived: list[tuple[str, str | None]] = []  # checks and their columns, until data next passes
     once: bool = False
@@ -54,7 +56,7 @@ class Drift:
     _next: Baseline = field(default_factory=Baseline)
 
     def checks(self, rows: pl.LazyFrame, count: int, columns: Sequence[Column]) -> list[Check]:
-        old = Baseline.model_validate(self.registry.baseline(self.subject) or {})
+        old = Baseline.model_validate(self.registry.note(f"baseline/{self.subject}") or {})
         if old.settings != self.settings:
             old = Baseline(settings=self.settings, waived=old.waived, once=old.once)
         schema, timed = rows.collect_schema(), TIME in rows.collect_schema()
@@ -63,7 +65,14 @@ class Drift:
         extents = rows.group_by(SLICE).agg(rows=pl.len(), hours=span).sort(SLICE).collect()
         names = {key: str(key if timed else self.files[key]) for key in extents[SLICE]}
         sizes, hours = (dict(zip(names.values(), extents[column], strict=True)) for column in ("rows", "hours"))
-        known = [name for name, size in sizes.items() if old.slices.get(name) == size]
+        contents = {names[key]: own for key, own in _contents(rows, columns).items()} if len(names) > 1 else {}
+
+        def is_unchanged(name: str) -> bool:
+            before = old.contents.get(name, {})
+            same = all(before.get(column, own) == own for column, own in contents.get(name, {}).items())
+            return same and old.slices.get(name) == sizes[name]
+
+        known = list(filter(is_unchanged, sizes))
         new = [name for name in sizes if name not in known]
         if not known:  # the newest is judged against the rest, if they are enough
             known, new = (new[:-1], new[-1:]) if len(new) > FEWEST_SLICES else ([], [])
@@ -93,7 +102,7 @@ class Drift:
                 for measure_of, own in (("rows", sizes), ("hours of rows", hours)):
                     checks += self._volume(measure_of, own[name], [own[n] for n in past], place, f"past {unit}")
 
-        self._next = old.model_copy(update={"slices": sizes, "waived": [], "once": False})
+        self._next = old.model_copy(update={"slices": sizes, "contents": contents, "waived": [], "once": False})
         if old.once:
             self._next.odd = [*old.odd, *new][-HISTORY:]
         else:
@@ -105,7 +114,7 @@ class Drift:
 
     def accept(self) -> None:
         """Once the data has passed, it is what the next is held to."""
-        self.registry.set_baseline(self.subject, self._next.model_dump(mode="json"))
+        self.registry.set_note(f"baseline/{self.subject}", self._next.model_dump(mode="json"))
 
     def _compare(
         self, statistics: Sequence[Statistic], found: Values, past: Sequence[Values], place: str, before: str
@@ -147,11 +156,16 @@ class Drift:
             yield Check(unit, None, found, least, None, explanation, place, self.subject, unusual)
 
 
+def _contents(rows: pl.LazyFrame, columns: Sequence[Column]) -> dict[Any, dict[str, int]]:
+    """Polars' hash may differ in another release. Every slice then counts as new, once."""
+    sums = ((pl.col(column.target).hash() % (1 << 24)).sum() for column in columns)
+    return {row.pop(SLICE): row for row in rows.group_by(SLICE).agg(sums).collect().iter_rows(named=True)}
+
+
 def _calendar_columns(sample: pl.DataFrame, columns: Sequence[Column]) -> set[str]:
     """Those that hardly vary inside a slice, such as the month. A new value of one is no fault."""
     distinct = sample.group_by(SLICE).agg(pl.col(c.target).n_unique() for c in columns if not c.nested).drop(SLICE)
-    overall = sample.select(pl.col(distinct.columns).n_unique())
-    calendar = {name for name in distinct.columns if (distinct[name] == 1).mean() > 0.8 or not overall[name][0]}  # pyright: ignore
+    calendar = {name for name in distinct.columns if (distinct[name] == 1).sum() > 0.8 * len(distinct)}
     return {column.name for column in columns if column.target in calendar}
 
 
@@ -168,7 +182,7 @@ def _is_complete(rows: pl.LazyFrame, name: str, names: Sequence[str], timed: boo
 def waive(registry: Registry, checks: Sequence[Check], once: bool) -> None:
     """Let these failed checks pass the next time. Unless `once`, that data then sets what is normal."""
     for subject in {check.subject for check in checks if check.subject}:
-        baseline = Baseline.model_validate(registry.baseline(subject) or {})
+        baseline = Baseline.model_validate(registry.note(f"baseline/{subject}") or {})
         baseline.waived += [(check.check, check.column) for check in checks if check.subject == subject]
         baseline.once = once
-        registry.set_baseline(subject, baseline.model_dump(mode="json"))
+        registry.set_note(f"baseline/{subject}", baseline.model_dump(mode="json"))

@@ -8,7 +8,7 @@ import traceback
 import click
 
 from ...infra.errors import AdloomError
-from . import data, models, operations
+from . import data, models, operations, services
 from .terminal import PROJECT_HELP, remember_project, terminal
 
 
@@ -22,7 +22,7 @@ def adloom() -> None:
     """
 
 
-for module in (data, models, operations):
+for module in (data, models, operations, services):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             adloom.add_command(command)

@@ -1,11 +1,17 @@
-"""Commands about models: train, run, predict, evaluate, compare."""
+"""Commands about models: train, run, predict, export, evaluate, compare."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .terminal import command, optional_model, set_option, terminal, version_option
+
+if TYPE_CHECKING:
+    from ...infra.ray_tasks import Mapper
+    from ..project.settings import Project
 
 
 @command
@@ -31,7 +37,7 @@ def run(model: str | None, overrides: tuple[str, ...]) -> int:
     from ..orchestration.launch import run_flow
     from .runs import for_each_model
 
-    with engines_for(project.workspace, prefect=True) as engines:
+    with engines_for(project, prefect=True) as engines:
         return for_each_model(project, model, lambda name: run_flow(project, name, engines, overrides))
 
 
@@ -51,14 +57,29 @@ def predict(
     from ...serving.offline.model import load_model
 
     loaded = load_model(model, version, project.workspace.file)
-    tables, about = (score_tables(loaded, file, top_k, keep), {"model": model, "version": loaded.version.number})
-    if output:
-        rows = write_tables(tables, output)
-        terminal.result(f"Wrote {rows:,} rows to {output}.", about | {"rows": rows, "output": str(output)})
-    elif terminal.json:
-        terminal.result("", about | {"rows": [row for table in tables for row in table.to_dicts()]})
-    else:
-        print_csv(tables, terminal.out.buffer)
+    about = {"model": model, "version": loaded.version.number}
+    with _mapper(project) as mapper:
+        tables = score_tables(loaded, file, top_k, keep, mapper)
+        if output:
+            rows = write_tables(tables, output)
+            terminal.result(f"Wrote {rows:,} rows to {output}.", about | {"rows": rows, "output": str(output)})
+        elif terminal.json:
+            terminal.result("", about | {"rows": [row for table in tables for row in table.to_dicts()]})
+        else:
+            print_csv(tables, terminal.out.buffer)
+
+
+@command
+@click.argument("model")
+@set_option
+def export(model: str, overrides: tuple[str, ...]) -> None:
+    """Write every entity's segments, as Parquet."""
+    project = terminal.open_project(model, overrides)
+    from ..operations.export import export_segments
+
+    with _mapper(project) as mapper:
+        done = export_segments(project, model, mapper)
+    terminal.result(f"Wrote {done['rows']:,} entities to {done['to']}, from version {done['version']}.", done)
 
 
 @command
@@ -68,9 +89,9 @@ def predict(
 def evaluate(model: str, file: str, version: str | None) -> None:
     """Measure a version on a labelled file."""
     project = terminal.open_project(model)
+    from ...infra.words import figure
     from ...serving.offline.batch import evaluate_files
     from ...serving.offline.model import load_model
-    from ..reports import figure
 
     metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
     terminal.result("\n".join(f"{name:<20}{figure(value)}" for name, value in metrics.items()), metrics)
@@ -100,3 +121,14 @@ def compare(
     write_report(output, f"Variants of {model}", rows, [study])
     content = {"model": model, "metric": study.metric, "variants": study.summary(), "report": str(output)}
     terminal.result(f"{describe_study(study)}\nWrote {output}.", content)
+
+
+@contextmanager
+def _mapper(project: "Project") -> Iterator["Mapper"]:
+    if not project.workspace.ray_address:
+        yield map
+        return
+    from ..engines.owner import engines_for
+
+    with engines_for(project, serve=False) as engines:
+        yield engines.mapper

@@ -29,15 +29,17 @@ def demo(folder: Path, stop: bool, port: int | None, impressions: int) -> None:
 @command
 @host_option
 @click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
-def up(host: str, port: int) -> None:
-    """Serve the endpoints and run the schedules, in the foreground."""
+@click.option("--no-worker", is_flag=True, help="Leave scheduled runs to `adloom worker`, on any machine.")
+def up(host: str, port: int, no_worker: bool) -> None:
+    """Serve the endpoints and the dashboard, and run the schedules, in the foreground."""
     project = terminal.open_project()
     from ..operations.service import serving, stay_up
 
     with serving(project, host, port) as engines:
         url = engines.addresses.url
-        terminal.result(f"Serving on {url}. Ctrl-C stops.", {"url": url})
-        stay_up(project, engines)
+        stay_up(
+            project, engines, lambda: terminal.result(f"Serving on {url}. Ctrl-C stops.", {"url": url}), not no_worker
+        )
 
 
 @command
@@ -46,12 +48,18 @@ def status(model: str | None) -> None:
     """Show each model's champion, rollout and recent runs."""
     project = terminal.open_project(model)
     from ...infra.registry import Registry
-    from ..engines.owner import running_addresses
+    from ...infra.registry.alerts import open_alerts
+    from ..engines.addresses import any_up
+    from ..operations.jobs import held_jobs
     from ..operations.status import describe_status, model_status
 
-    registry, addresses = Registry(project.workspace), running_addresses(project.workspace)
+    registry = Registry(project.workspace)
+    addresses = any_up(project.workspace, registry)
     models = {name: model_status(project, registry, name) for name in project.model_names(model)}
     lines = [describe_status(*item) for item in models.items()]
+    lines += [f"{a.subject}: {a.message}" for a in open_alerts(registry) if a.subject not in project.settings.models]
+    if held := sorted(key.replace("/", " of ") for key in held_jobs(registry) if not key.startswith("retrain/")):
+        lines.append(f"Paused until `adloom resume`: {', '.join(held)}.")
     lines.append(f"Serving on {addresses.url}." if addresses else "Not serving. Start with `adloom up`.")
     terminal.result("\n".join(lines), {"models": models, "url": addresses and addresses.url})
 
@@ -69,14 +77,16 @@ def promote(model: str, version: str, force: bool, reason: str) -> int:
     from ..engines.owner import engines_for
     from .runs import for_each_model
 
-    with engines_for(project.workspace) as engines:
+    with engines_for(project) as engines:
         from ..pipelines import promote_stored
         from ..steps.run import conduct
 
         return for_each_model(
             project,
             model,
-            lambda name: conduct(project, name, lambda run: promote_stored(run, engines, version, force, reason)),
+            lambda name: conduct(
+                project, name, lambda run: promote_stored(run, engines, version, force, reason), alerts=True
+            ),
         )
 
 
@@ -107,24 +117,26 @@ def rollback(model: str, to: int | None, reason: str) -> None:
 
 
 @command
-@optional_model
-def pause(model: str | None) -> None:
-    """Stop scheduled runs."""
-    _set_paused(model, True)
+@click.argument("name", metavar="[MODEL|VIEW]", required=False)
+def pause(name: str | None) -> None:
+    """Stop scheduled runs: of one model or view, or all."""
+    _set_paused(name, True)
 
 
 @command
-@optional_model
-def resume(model: str | None) -> None:
+@click.argument("name", metavar="[MODEL|VIEW]", required=False)
+def resume(name: str | None) -> None:
     """Restart scheduled runs."""
-    _set_paused(model, False)
+    _set_paused(name, False)
 
 
-def _set_paused(model: str | None, paused: bool) -> None:
-    project = terminal.open_project(model)
-    from ...infra.registry import Registry, transitions
+def _set_paused(name: str | None, paused: bool) -> None:
+    project = terminal.open_project()
+    from ..operations.jobs import set_paused
 
-    registry, names = Registry(project.workspace), project.model_names(model)
-    for name in names:
-        transitions.set_paused(registry, name, paused)
-    terminal.result(f"{'Paused' if paused else 'Resumed'}: {', '.join(names)}.", {"models": names, "paused": paused})
+    jobs = set_paused(project, name, paused)
+    models, views = ([job.name for job in jobs if job.kind == kind] for kind in ("retrain", "refresh"))
+    text = (
+        f"{'Paused' if paused else 'Resumed'}: {', '.join(f'{job.kind} of {job.name}' for job in jobs) or 'nothing'}."
+    )
+    terminal.result(text, {"models": models, "views": views, "paused": paused})

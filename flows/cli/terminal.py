@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from ..project.settings import Project
 
 PROJECT_HELP = "The project's folder or file. Default: the current folder."
-MAX_LOG_BYTES = 16 << 20  # beyond this, the log becomes `.1` and a new one starts
 
 
 class Terminal:
@@ -32,10 +31,8 @@ class Terminal:
             self.flush()
             self.out, self.err = (os.fdopen(os.dup(fd), "w", encoding="utf-8", errors="replace") for fd in (1, 2))
             story.console.file = self.err
-            log = project.workspace.log_file
-            if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
-                log.replace(log.with_suffix(".log.1"))
-            with log.open("ab") as file:
+            project.workspace.rotate_log()
+            with project.workspace.log_file.open("ab") as file:
                 for descriptor in (1, 2):
                     os.dup2(file.fileno(), descriptor)
         return project

@@ -20,8 +20,9 @@ from ...infra.errors import UsageError
 from ...infra.registry import Metrics
 from ...trainers.evaluation import evaluate
 from ..project.file import load_project, read_yaml
-from ..steps.dataset import Dataset, Parts, encode, split_and_join
+from ..steps.dataset import Dataset, encode
 from ..steps.run import OpenRun
+from ..steps.split import Parts, split_and_join
 from ..steps.train import fit
 from ..steps.validate import validate
 

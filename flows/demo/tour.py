@@ -9,8 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 from ...infra import story
 from ...infra.errors import AdloomError, UsageError
 from ...infra.ray_node import free_port
@@ -62,15 +60,15 @@ def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], N
 
         answers, url = {}, engines.addresses.url
         for path, body in REQUESTS.items():
-            response = httpx.post(url + path, json=body, trust_env=False)
+            with engines.addresses.client() as client:
+                response = client.post(path, json=body)
             if not response.is_success:
                 raise AdloomError(f"{path} answered {response.status_code}: {response.text}")
             show(f"\ncurl -s {url}{path} -d '{json.dumps(body)}'\n{response.text}")
             answers[path] = response.json()
         show(f"\nThe example project is in {project.workspace.root}. Its data is simulated.")
         if stay:
-            show(f"Serving on {url}. Ctrl-C stops.")
-            stay_up(project, engines)
+            stay_up(project, engines, lambda: show(f"The dashboard and the endpoints are on {url}. Ctrl-C stops."))
     return {"runs": [asdict(report) for report in reports], "answers": answers}
 
 
@@ -82,7 +80,9 @@ def _mishap(project: Project, engines: Engines, show: Callable[[str], None]) -> 
     rejected = run_flow(project, "ctr", engines, ["features=[ad_details]", "train.epochs=3"])
     show(describe(rejected))
     story.say("\nctr: they ship it by force, and then think better of it", "bold")
-    forced = conduct(project, "ctr", lambda run: promote_stored(run, engines, "latest", True, "to show a rollback"))
+    forced = conduct(
+        project, "ctr", lambda run: promote_stored(run, engines, "latest", True, "to show a rollback"), alerts=True
+    )
     show(describe(forced))
     show(f"ctr: rolled back to version {roll_back(project, 'ctr', None, 'The demo shows a rollback.')}")
     transitions.set_paused(Registry(project.workspace), "ctr", False)

@@ -3,75 +3,108 @@
 The input closes however the owner ends, `kill -9` included, so nothing is left behind.
 """
 
-import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx
 import psutil
 
-from ...infra.ray_node import start_node
+from ...infra import ray_node
+from ...infra.errors import AdloomError
+from ...infra.processes import end_processes, led_by
 from ...infra.workspace import Workspace
-from .processes import end_processes
+from .addresses import Order
+from .prefect_processes import keep_running, start_server, worker_command
+
+LEAVE_CLUSTER_S = 30
 
 
-def main() -> None:
-    plan = json.loads(sys.stdin.readline())
-    workspace, scratch = Workspace.locate(plan["project"]), Path(plan["scratch"])
-    events = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
+class Host:
+    def __init__(self, order: Order) -> None:
+        self._order, self._scratch, self._workspace = order, Path(order.scratch), Workspace.locate(order.project)
+        self._events, self._serves_on_cluster = os.fdopen(os.dup(1), "w", buffering=1), False
+        os.dup2(2, 1)
 
-    def start(name: str, engine: Callable[[], Any]) -> None:
+    def run(self) -> None:
+        order, cluster = self._order, self._order.addresses.cluster
+        threading.Thread(target=self._follow_owner).start()
+        if order.addresses.prefect_port:
+            threading.Thread(target=self._start, args=("Prefect", self._prefect)).start()
+        if self._start("Ray", self._join if cluster else self._own_ray) and order.serve:
+            self._start("Serve", self._serve)
+        threading.Event().wait()
+
+    def _start(self, name: str, engine: Callable[[], Any]) -> bool:
         try:
-            events.write(json.dumps({name: engine()}) + "\n")
+            self._events.write(json.dumps({name: engine()}) + "\n")
         except Exception as error:
             traceback.print_exc()
-            events.write(json.dumps({"error": f"{name} did not start: {error}"}) + "\n")
-
-    def close_with_owner() -> None:
-        while os.read(0, 1):
-            pass
-        end_processes(psutil.Process().children(recursive=True))
-        shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(0)
-
-    def serve() -> bool:
-        from ...serving.deployment import deploy
-
-        deploy(workspace, plan["deployment"], plan["host"], plan["port"], plan["replicas"])
+            cause = str(error) if isinstance(error, AdloomError) else f"{name} did not start: {error}"
+            self._events.write(json.dumps({"error": cause}) + "\n")
+            return False
         return True
 
-    threading.Thread(target=close_with_owner).start()
-    if port := plan["prefect_port"]:
-        threading.Thread(target=start, args=("Prefect", lambda: _start_prefect(workspace, port))).start()
-    start("Ray", lambda: start_node(scratch))
-    start("Serve", serve)
-    threading.Event().wait()
+    def _prefect(self) -> bool:
+        start = partial(start_server, self._workspace, self._order.addresses.prefect_port or 0, self._order.lasting)
+        server = start()
+        if self._order.lasting:
+            threading.Thread(target=keep_running, args=(server, start)).start()
+        return True
 
+    def _own_ray(self) -> list[str]:
+        return [ray_node.start_node(self._scratch), str(self._scratch)]
 
-def _start_prefect(workspace: Workspace, port: int) -> bool:
-    command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
-    temporary = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1", "PREFECT__SERVER_FINAL": "1"}
-    # Two servers that migrate one database at once corrupt it.
-    with workspace.lock("prefect"), httpx.Client(trust_env=False) as client:
-        server = subprocess.Popen(command, env=os.environ | temporary, stdin=subprocess.DEVNULL)
-        while server.poll() is None:
-            with contextlib.suppress(httpx.TransportError):
-                if client.get(f"http://127.0.0.1:{port}/api/health").is_success:
-                    return True
-            time.sleep(0.2)
-    raise RuntimeError(f"its server exited with status {server.returncode}")
+    def _join(self) -> list[str]:
+        address, folder = str(self._order.addresses.cluster), self._scratch / "node"
+        ray_node.join_cluster(address, folder, self._order.environment | ray_node.job_environment())
+        return [address, str(folder)]
+
+    def _serve(self) -> bool:
+        from ...serving.access import Access
+        from ...serving.deployment import Service, deploy
+
+        order, addresses = self._order, self._order.addresses
+        if addresses.cluster and order.lasting:
+            ray_node.connect(addresses.cluster, str(self._scratch / "node"), cluster=True)
+        elif addresses.cluster:  # a rollout with no `up` is tried in private, and leaves the cluster's Serve alone
+            self._own_ray()
+        access = Access.from_environment(addresses.key, order.host)
+        service = Service(self._workspace, addresses.deployment, order.settings, access, addresses.url, addresses.key)
+        deploy(
+            service, order.host, order.port, console=order.lasting, cluster=bool(addresses.cluster) and order.lasting
+        )
+        self._serves_on_cluster = bool(addresses.cluster) and order.lasting
+        return True
+
+    def _follow_owner(self) -> None:
+        """Each line names a work pool to start a worker for."""
+        with os.fdopen(os.dup(0), "rb", buffering=0) as lines:
+            for pool in lines:
+                environment = {"PREFECT_WORKER_QUERY_SECONDS": "5", **self._order.environment}
+                command = worker_command(pool.decode().strip())
+                start = partial(subprocess.Popen, command, env=environment, stdin=subprocess.DEVNULL)
+                threading.Thread(target=keep_running, args=(start(), start)).start()
+        if self._serves_on_cluster:  # its replicas would outlive this machine's processes
+            from ray import serve
+
+            leaving = threading.Thread(target=serve.shutdown)
+            leaving.start()
+            leaving.join(LEAVE_CLUSTER_S)
+        own = psutil.Process()
+        end_processes([process for process in {*own.children(recursive=True), *led_by(own.pid)} if process != own])
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(KeyboardInterrupt):
+        Host(Order.model_validate_json(sys.stdin.buffer.raw.readline())).run()  # pyright: ignore[reportAttributeAccessIssue]

@@ -1,7 +1,6 @@
 """Finds the engines that `adloom up` keeps running, or starts a host for as long as they are needed."""
 
 import json
-import logging
 import os
 import secrets
 import shutil
@@ -11,29 +10,23 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+from ...infra import ray_node
 from ...infra.errors import AdloomError, UsageError
-from ...infra.ray_node import driver_environment, free_port, node_environment
+from ...infra.processes import end_processes, led_by
+from ...infra.ray_tasks import Mapper, ray_map
+from ...infra.registry import Registry
+from ...infra.registry.locks import UP
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
-from .processes import end_processes, led_by
-
-QUIET_PREFECT = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
-UP_LOCK, UP_FILE = "up", "up.json"
+from ..project.settings import Project
+from .addresses import UP_FILE, Addresses, Order, any_up, local_up
+from .prefect_processes import QUIET_PREFECT, server_environment
 
 _current: dict[Path, "Engines"] = {}
-
-
-@dataclass
-class Addresses:
-    url: str
-    deployment: str  # names this Serve's replicas in the registry
-    token: str = field(repr=False)
-    prefect_port: int | None
-    ready: dict[str, Any]  # by engine; Ray's entry is its address
 
 
 @dataclass
@@ -42,7 +35,7 @@ class Engines:
     addresses: Addresses
     host: subprocess.Popen[str] | None = None  # None when `adloom up` owns them
 
-    def wait_for(self, engine: str) -> Any:
+    def wait_for(self, engine: str) -> list[str]:
         """Engines start in the background, so that they overlap with the first steps."""
         ready = self.addresses.ready
         while engine not in ready:
@@ -54,70 +47,71 @@ class Engines:
         return ready[engine]
 
     def connect_ray(self) -> None:
-        address = self.wait_for("Ray")
-        import ray
+        address, folder = self.wait_for("Ray")
+        ray_node.connect(address, folder, bool(self.addresses.cluster))
 
-        if not ray.is_initialized():
-            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    @property
+    def mapper(self) -> Mapper:
+        return partial(ray_map, self.connect_ray) if self.addresses.cluster else map
 
     def prefect_environment(self) -> dict[str, str]:
-        port, token = self.addresses.prefect_port, self.addresses.token
-        if not port:
-            return QUIET_PREFECT
-        return QUIET_PREFECT | {
-            "PREFECT_HOME": str(self.workspace.folder("prefect")),
-            "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
-            "PREFECT_API_AUTH_STRING": f"adloom:{token}",
-            "PREFECT_SERVER_API_AUTH_STRING": f"adloom:{token}",
-        }
+        port = self.addresses.prefect_port
+        return server_environment(self.workspace, port, self.addresses.prefect_password) if port else QUIET_PREFECT
+
+    def start_worker(self, pool: str) -> None:
+        assert self.host
+        print(pool, file=self.host.stdin, flush=True)
 
 
 @contextmanager
-def engines_for(workspace: Workspace, *, prefect: bool = False, replicas: int = 1) -> Iterator[Engines]:
-    """Those of this process, else those of a running `adloom up`, else new ones until the block ends."""
+def engines_for(project: Project, *, prefect: bool = False, serve: bool = True) -> Iterator[Engines]:
+    """Those of this process, else those of this folder's `adloom up`, else new ones until the block ends."""
+    workspace = project.workspace
     if workspace.file in _current:
         yield _current[workspace.file]
-    elif addresses := running_addresses(workspace):
+    elif addresses := local_up(workspace):
         with _used(Engines(workspace, addresses)) as engines:
             yield engines
     else:
-        with _hosted(workspace, "127.0.0.1", free_port(), prefect, replicas) as engines:
+        elsewhere = any_up(workspace, Registry(workspace)) if serve else None
+        with _hosted(project, "127.0.0.1", ray_node.free_port(), prefect, serve and not elsewhere, False) as engines:
+            for name in ("url", "deployment", "key", "ready") if elsewhere else ():
+                setattr(engines.addresses, name, getattr(elsewhere, name))
             yield engines
 
 
 @contextmanager
-def engines_up(workspace: Workspace, host: str, port: int, replicas: int) -> Iterator[Engines]:
-    """New engines, which other commands find and use once they are all ready."""
-    record = workspace.state / UP_FILE
-    with workspace.lock(UP_LOCK, busy="`adloom up` is already running for this project."):
+def engines_up(project: Project, host: str, port: int) -> Iterator[Engines]:
+    """New engines, which other commands find and use once they are published."""
+    record = project.workspace.state / UP_FILE
+    with project.workspace.lock(UP, busy="`adloom up` is already running for this project."):
         record.unlink(missing_ok=True)
         try:
             socket.create_server((host, port)).close()
         except OSError as error:
             raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None
-        with _hosted(workspace, host, port, True, replicas) as engines:
+        with _hosted(project, host, port, prefect=True, serve=True, lasting=True) as engines:
             try:
                 yield engines
             finally:
                 record.unlink(missing_ok=True)
 
 
-def publish(engines: Engines) -> None:
+def publish(engines: Engines, registry: Registry, host: str, port: int) -> None:
     for engine in ("Serve", "Prefect") if engines.addresses.prefect_port else ("Serve",):
         engines.wait_for(engine)
     with staged(engines.workspace.state / UP_FILE) as draft:
         draft.touch(0o600)
-        draft.write_text(json.dumps(asdict(engines.addresses)))
-
-
-def running_addresses(workspace: Workspace) -> Addresses | None:
-    record = workspace.state / UP_FILE
-    return Addresses(**json.loads(record.read_text())) if record.exists() and workspace.is_locked(UP_LOCK) else None
+        draft.write_text(engines.addresses.model_dump_json(indent=1))
+    registry.set_note(
+        UP, os.environ.get("ADLOOM_URL") or f"http://{host.replace('0.0.0.0', socket.gethostname())}:{port}"
+    )
 
 
 @contextmanager
 def _used(engines: Engines) -> Iterator[Engines]:
-    os.environ.update(driver_environment(engines.addresses.token))
+    addresses = engines.addresses
+    os.environ.update(ray_node.job_environment() if addresses.cluster else ray_node.driver_environment(addresses.token))
     _current[engines.workspace.file] = engines
     try:
         yield engines
@@ -128,17 +122,45 @@ def _used(engines: Engines) -> Iterator[Engines]:
 
 
 @contextmanager
-def _hosted(workspace: Workspace, host: str, port: int, prefect: bool, replicas: int) -> Iterator[Engines]:
+def _hosted(project: Project, host: str, port: int, prefect: bool, serve: bool, lasting: bool) -> Iterator[Engines]:
+    workspace = project.workspace
+    if workspace.ray_address:
+        require_shared_services(project)
+    addresses = Addresses(
+        url=f"http://{host.replace('0.0.0.0', '127.0.0.1')}:{port}",
+        deployment=UP if lasting else secrets.token_hex(8),
+        key=secrets.token_hex(32),
+        # Ray reads its token once per process, so a second set of engines must keep the first one's.
+        token=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        cluster=workspace.ray_address,
+        prefect_port=ray_node.free_port() if prefect and not os.environ.get("PREFECT_API_URL") else None,
+        prefect_password=f"adloom:{secrets.token_hex(16)}",
+    )
+    engines, settings = Engines(workspace, addresses), project.settings.serving
+    if not lasting:  # one replica is enough to try a rollout on
+        settings = settings.model_copy(update={"replicas": type(settings.replicas)()})
     scratch = Path(tempfile.mkdtemp(prefix="adloom-", dir="/tmp"))  # TMPDIR may be too long for Ray's sockets
-    prefect_port = free_port() if prefect and not os.environ.get("PREFECT_API_URL") else None
-    url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
-    # Ray reads its token once per process, so a second set of engines must keep the first one's.
-    token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
-    engines = Engines(workspace, Addresses(url, secrets.token_hex(8), token, prefect_port, {}))
+    environment = os.environ | engines.prefect_environment()
+    own = (
+        ray_node.job_environment()
+        if addresses.cluster and lasting
+        else ray_node.node_environment(addresses.token, scratch)
+    )
+    order = Order(
+        project=str(workspace.file),
+        scratch=str(scratch),
+        addresses=addresses,
+        settings=settings,
+        host=host,
+        port=port,
+        serve=serve,
+        lasting=lasting,
+        environment=environment,
+    )
     with workspace.log_file.open("ab") as log:
         engines.host = process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.host"],
-            env=os.environ | node_environment(token, scratch) | engines.prefect_environment(),
+            env={name: value for name, value in (environment | own).items() if name != "RAY_ADDRESS"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -146,12 +168,10 @@ def _hosted(workspace: Workspace, host: str, port: int, prefect: bool, replicas:
             cwd=scratch,
             start_new_session=True,  # Ctrl-C reaches the owner alone, which then closes things in order
         )
-    plan = {"project": str(workspace.file), "scratch": str(scratch), "host": host, "port": port, "replicas": replicas}
-    plan |= {"deployment": engines.addresses.deployment, "prefect_port": prefect_port}
     with process:
         assert process.stdin
         try:
-            print(json.dumps(plan), file=process.stdin, flush=True)
+            print(order.model_dump_json(), file=process.stdin, flush=True)
             with _used(engines):
                 yield engines
         finally:
@@ -159,3 +179,17 @@ def _hosted(workspace: Workspace, host: str, port: int, prefect: bool, replicas:
             process.wait()
             end_processes(led_by(process.pid))  # what a host that was itself killed has left
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def require_shared_services(project: Project) -> None:
+    workspace = project.workspace
+    local = {
+        "ADLOOM_DATABASE_URL": workspace.database_url.startswith("sqlite"),
+        "ADLOOM_ARTIFACTS": workspace.has_own_artifacts,
+        "ADLOOM_REDIS_URL": project.settings.features and not workspace.redis_url,
+    }
+    if missing := [name for name, is_local in local.items() if is_local]:
+        raise UsageError(
+            f"RAY_ADDRESS names a cluster, whose nodes cannot read this project's .adloom. Set {', '.join(missing)} "
+            "and run `adloom move`, or unset RAY_ADDRESS."
+        )

@@ -1,7 +1,7 @@
 """The checks beside the AUC test. Each yields findings. To add one, write it here and list it in `CHECKS`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .settings import GateSettings
 from .statistics import ALPHA, Estimate, holm
 
 LISTED = 5  # names in one message
+MOST_PARTS = 50  # slices or labels that a verdict keeps, worst first
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Finding:
     check: str
     passed: bool
     message: str
+    parts: list[tuple[str, float | None, float | None]] = field(default_factory=list)  # name, gain in AUC, its reach
 
 
 def floor(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
@@ -55,10 +57,10 @@ def leak(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
 
 def calibration(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
     """Where the label rate has moved under both versions, a challenger that is no further off passes."""
-    ratio, tolerance = _calibration(evidence, "challenger"), settings.calibration_tolerance
+    ratio, tolerance = calibration_of(evidence, "challenger"), settings.calibration_tolerance
     if ratio is None:
         return
-    if old := _calibration(evidence, "champion"):
+    if old := calibration_of(evidence, "champion"):
         tolerance = max(tolerance, abs(old.value - 1))
     passed = ratio.lower <= 1 + tolerance and ratio.upper >= 1 - tolerance
     message = f"It predicts {ratio.value:.2f} ± {ratio.reach:.2f} times the true positives (tolerance {tolerance:.0%})."
@@ -125,7 +127,7 @@ def budgets(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
 CHECKS = (floor, leak, calibration, logloss, slices, labels, slide, budgets)
 
 
-def _calibration(evidence: Evidence, role: str) -> Estimate | None:
+def calibration_of(evidence: Evidence, role: str) -> Estimate | None:
     if not (contender := getattr(evidence, role)):
         return None
     groups, weights = evidence.of_rows(contender.scored.kept)
@@ -144,7 +146,10 @@ def _regressions(check: str, gains: Sequence[tuple[str, Estimate | None]], margi
     message += f": {_some([f'{name} ({gain.value:+.3f})' for name, gain in worse])}." if worse else "."
     if small := [name for name, gain in gains if not gain]:
         message += f" Too small to judge: {_some(small)}."
-    return Finding(check, not worse, message)
+    shown = sorted(gains, key=lambda part: part[1].value if part[1] else 1)[:MOST_PARTS]
+    return Finding(
+        check, not worse, message, [(name, gain and gain.value, gain and gain.reach) for name, gain in shown]
+    )
 
 
 def _some(names: Sequence[str]) -> str:

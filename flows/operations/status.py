@@ -5,21 +5,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...infra.registry import Registry, Run
-from ...infra.registry.registry import INTERRUPTED
+from ...infra.registry.alerts import open_alerts
+from ...infra.words import ago
+from ...serving.monitoring.health import Health
+from ..monitoring.alerting import BAD_OUTCOMES, staleness
 from ..project.settings import Project
-from ..reports import ago, headline
-from ..steps.run import run_lock
+from ..reports import headline
 
 SHOWN_RUNS = 5
-STALE_AFTER_RUNS = 3  # in a row that shipped nothing
 
 
 def model_status(project: Project, registry: Registry, name: str) -> dict[str, Any]:
     aliases, champion = registry.aliases_of(name), registry.champion(name)
     schedule = project.settings.models[name].schedule
-    running = project.workspace.is_locked(run_lock(name))
-    runs = [_shown(run, running) for run in registry.runs(name, SHOWN_RUNS)]
-    fruitless = registry.runs_without_promotion(name)
+    runs = [_shown(run) for run in registry.runs(name, SHOWN_RUNS)]
+    stale = staleness(project, registry, name)
     return {
         "champion": aliases.champion,
         "metrics": champion and champion.metrics,
@@ -29,8 +29,11 @@ def model_status(project: Project, registry: Registry, name: str) -> dict[str, A
         "rollout": aliases.rollout and asdict(aliases.rollout),
         "paused": aliases.paused,
         "next_run": schedule.next_after(datetime.now(UTC)) if schedule and not aliases.paused else None,
-        "runs_without_promotion": fruitless,
-        "stale": fruitless >= STALE_AFTER_RUNS,
+        "runs_without_promotion": registry.runs_without_promotion(name),
+        "stale": stale is not None,
+        "alerts": {a.kind: a.message for a in open_alerts(registry) if a.subject == name and a.kind != "stale"}
+        | ({"stale": stale} if stale else {}),
+        "health": Health.stored(registry, name).model_dump(),
         "runs": runs,
         "events": [asdict(event) for event in registry.events(name, 20)],
     }
@@ -46,8 +49,13 @@ def describe_status(name: str, status: dict[str, Any]) -> str:
     if rollout := status["rollout"]:
         share = f" at {rollout['share']:g}%" if rollout["share"] else ""
         lines.append(f"  Rolling out version {rollout['challenger']}: {rollout['stage']}{share}.")
-    if status["stale"]:
-        lines.append(f"  STALE: the last {status['runs_without_promotion']} runs shipped nothing.")
+    for live in status["health"]["quality"]:
+        if live["version"] == status["champion"] and live["auc"] is not None:
+            lines.append(
+                f"  Live AUC {live['auc']:.4f} and calibration {live['calibration']:.2f}, on {live['rows']:,} rows."
+            )
+    standing = {kind: text for kind, text in status["alerts"].items() if kind not in (*BAD_OUTCOMES, "rollback")}
+    lines += [f"  {kind.replace('_', ' ').upper()}: {text}" for kind, text in standing.items()]
     if status["paused"]:
         lines.append(f"  Scheduled runs are paused. Restart them with `adloom resume {name}`.")
     if status["next_run"]:
@@ -62,8 +70,6 @@ def describe_status(name: str, status: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _shown(run: Run, running: bool) -> dict[str, Any]:
-    shown = {name: value for name, value in vars(run).items() if name not in ("checks", "verdict")}
-    if run.outcome is None:
-        shown |= {"outcome": "running"} if running else {"outcome": "failed", "reasons": [INTERRUPTED]}
-    return shown
+def _shown(run: Run) -> dict[str, Any]:
+    shown = {name: value for name, value in vars(run).items() if name not in ("checks", "verdict", "steps")}
+    return shown | {"outcome": run.outcome or "running"}

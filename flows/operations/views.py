@@ -8,31 +8,23 @@ import polars as pl
 from ...features.keys import key_of
 from ...features.sources.columns import INSTANT, TIME, instants
 from ...features.store.lookup import Lookups
-from ...features.store.snapshots import ensure_snapshot, scan_view, snapshot_path
+from ...features.store.snapshots import ensure_snapshot
 from ...infra.errors import UsageError
 from ...infra.registry import Registry
 from ...infra.settings import suggest
+from ...infra.words import ago
 from ...serving.requests import as_sent
 from ..project.settings import Project
-from ..reports import ago
 
 
 def view_states(project: Project, only: str | None = None) -> dict[str, dict[str, Any]]:
     """Coverage is the share of the source's entities that have features online."""
-    workspace, recorded, states = project.workspace, Registry(project.workspace).views(), {}
+    recorded, states = Registry(project.workspace).views(), {}
     for name in _names(project, only):
         view, last = project.settings.features[name], recorded.get(name)
         states[name] = {"entity": view.entity, "features": view.names, "materialized_at": None, "feast": view.feast}
-        if last and last.definition == view.model_dump(mode="json") and snapshot_path(workspace, name, view).exists():
-            rows = scan_view(workspace, name, view).drop_nulls(view.entity)
-            known, newest = rows.select(pl.struct(view.entity).n_unique(), pl.col(TIME).max()).collect().row(0)
-            states[name] |= {
-                "materialized_at": last.materialized_at,
-                "as_of": last.as_of,
-                "newest_row": newest if view.timestamp else None,
-                "entities": last.entities,
-                "coverage": last.entities / max(known, 1),
-            }
+        if last and last.definition == view.model_dump(mode="json") and not view.feast:
+            states[name] |= {key: value for key, value in vars(last).items() if key not in ("name", "definition")}
     return states
 
 
@@ -43,10 +35,8 @@ def describe_view(name: str, state: dict[str, Any]) -> str:
     if not state["materialized_at"]:
         return head + "Not online as now defined. Run `adloom materialize`."
     newest = f", newest row {state['newest_row']:%Y-%m-%d %H:%M} UTC" if state["newest_row"] else ""
-    return (
-        head
-        + f"{state['entities']:,} entities online ({state['coverage']:.0%}), {ago(state['materialized_at'])}{newest}"
-    )
+    online = f"{state['entities']:,} entities online ({state['coverage'] or 0:.0%})"
+    return f"{head}{online}, {ago(state['materialized_at'])}{newest}"
 
 
 def entity_values(project: Project, name: str, key: tuple[str, ...], at: str | None) -> dict[str, Any] | None:

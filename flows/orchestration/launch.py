@@ -13,7 +13,7 @@ def run_flow(project: Project, name: str, engines: Engines, overrides: Sequence[
     os.environ.update(engines.prefect_environment())  # Prefect reads it on import
     if engines.addresses.prefect_port and "Prefect" not in engines.addresses.ready:
         with story.step("Starting Prefect and Ray"):
-            from .. import prefect_flows  # noqa: F401  (imported while the server starts)
+            from . import prefect_flows  # noqa: F401  (imported while the server starts)
 
             engines.wait_for("Prefect")
     from .prefect_flows import retrain

@@ -1,22 +1,31 @@
-"""The Prefect flow."""
+"""The Prefect flows."""
 
 import os
 
-from ..engines.owner import QUIET_PREFECT, engines_for
+from ..engines.prefect_processes import QUIET_PREFECT
 
 os.environ.update({name: value for name, value in QUIET_PREFECT.items() if name not in os.environ})  # read on import
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
+from prefect.states import Cancelled, Completed, State
 
-from ...infra.errors import UsageError
-from ...infra.registry import RunReport
-from ..pipelines import retrain_and_ship
-from ..project.file import load_project
-from ..steps.run import conduct
+from ...infra import story
+from ...infra.errors import Busy, Unreachable, UsageError
+from ...infra.registry import Registry, RunReport
+from ...infra.registry.alerts import close_alerts
+from ...infra.workspace import Workspace
+from ..engines.owner import engines_for
+from ..monitoring.alerting import announce
+from ..project.file import accepted_project, load_project
+from ..project.settings import Project
+from .artifacts import attach_reports
+
+RETRY_DELAYS_S = [2, 5, 15]
 
 
 @flow(name="retrain", flow_run_name="{name}", persist_result=False)
@@ -29,10 +38,88 @@ def retrain(name: str | None = None, project: str = ".", overrides: Sequence[str
     names = loaded.model_names(name)
     if len(names) != 1:
         raise UsageError(f"Name the model to retrain, one of: {', '.join(names)}.")
-    with engines_for(loaded.workspace, replicas=loaded.settings.serving.replicas) as engines:
-        return conduct(loaded, names[0], lambda run: retrain_and_ship(run, engines, _as_task))
+    return _retrain(loaded, names[0])
+
+
+@flow(name="scheduled retrain", flow_run_name="{name}", persist_result=False)
+def scheduled_retrain(name: str, project: str) -> State:
+    """As `retrain`, with the settings that `adloom up` last accepted. Its state is named after its outcome."""
+    loaded, registry = _accepted(project, name)
+    if registry.aliases_of(name).paused:
+        return Cancelled(name="Skipped", message=f"Paused. Restart it with `adloom resume {name}`.")
+    if (last := registry.last_attempt(name)) and last.started_at > flow_run.scheduled_start_time:
+        return Cancelled(name="Skipped", message=f"Run {last.id} has started since this one was due.")
+    try:
+        report = _retrain(loaded, name)
+    except Busy as error:
+        return Cancelled(name="Skipped", message=str(error))
+    return Completed(name=report.outcome.replace("_", " ").capitalize(), message=" ".join(report.reasons[:1]))
+
+
+@flow(name="refresh view", flow_run_name="{name}", persist_result=False)
+def refresh_view(name: str, project: str) -> None:
+    """Check one view's source, and materialize it. If its data is refused, the last accepted copy is used."""
+    from ..steps.materialize import refresh
+
+    _alerting(project, f"view {name}", "refresh_failed", lambda loaded: _as_task(refresh)(loaded, name))
+
+
+@flow(name="export segments", flow_run_name="{name}", persist_result=False)
+def export(name: str, project: str) -> None:
+    """Write every entity's segments."""
+    from ..operations.export import export_segments
+
+    _alerting(project, name, "export_failed", lambda loaded: _as_task(export_segments)(loaded, name))
+
+
+def _retrain(project: Project, name: str) -> RunReport:
+    from ..pipelines import retrain_and_ship
+    from ..steps.run import OpenRun, conduct
+
+    def steps(run: OpenRun) -> RunReport:
+        try:
+            with engines_for(project) as engines:
+                return retrain_and_ship(run, engines, _as_task)
+        finally:
+            attach_reports(run)
+
+    return conduct(project, name, steps, alerts=True)
+
+
+def _accepted(path: str, subject: str) -> tuple[Project, Registry]:
+    workspace = Workspace.locate(path)
+    try:
+        registry = Registry(workspace)
+        return accepted_project(workspace, registry), registry
+    except Unreachable as error:
+        announce(load_project(path), None, subject, "failed", str(error))
+        raise
+
+
+def _alerting(path: str, subject: str, kind: str, action: Callable[[Project], object]) -> None:
+    project, registry = _accepted(path, subject)
+    try:
+        action(project)
+    except Exception as error:
+        announce(project, registry, subject, kind, str(error).partition("\n")[0] or type(error).__name__)
+        raise
+    close_alerts(registry, subject, [kind])
 
 
 def _as_task(function: Any) -> Any:
-    # Prefect's cache keys do not see a file change, and the registry already keeps what matters.
-    return task(function, name=function.__name__.replace("_", " "), cache_policy=NO_CACHE, persist_result=False)
+    return task(
+        function,
+        name=(name := function.__name__.replace("_", " ")),
+        task_run_name=name,
+        cache_policy=NO_CACHE,  # Prefect's keys do not see a file change, and the registry keeps what matters
+        persist_result=False,
+        retries=len(RETRY_DELAYS_S),
+        retry_delay_seconds=[*RETRY_DELAYS_S],
+        retry_condition_fn=_may_pass,
+    )
+
+
+def _may_pass(_task: Any, _run: Any, state: State) -> bool:
+    if passing := isinstance(error := state.data, Unreachable):
+        story.say(f"{str(error).splitlines()[0]} Trying again.", "yellow")
+    return passing

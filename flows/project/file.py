@@ -1,5 +1,6 @@
 """Reads `adloom.yaml`, applies `--set`, and explains what is wrong with either."""
 
+import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from ...infra.errors import UsageError
+from ...infra.registry import Registry
 from ...infra.workspace import Workspace
 from .settings import Project, ProjectSettings
 
@@ -37,8 +39,8 @@ def load_project(path: str | Path = ".", model: str | None = None, overrides: Se
     workspace = Workspace.locate(path)
     if workspace.file.stat().st_size > MAX_BYTES:
         raise UsageError(f"{workspace.file} is larger than {MAX_BYTES >> 20} MiB, which no project file is.")
-    given = read_yaml(workspace.file.read_bytes(), str(workspace.file))
-    project = Project(workspace, parse_settings(given, str(workspace.file)))
+    given = read_yaml(content := workspace.file.read_bytes(), str(workspace.file))
+    project = Project(workspace, parse_settings(given, str(workspace.file)), content)
     names = project.model_names(model)
     if not overrides:
         return project
@@ -49,6 +51,16 @@ def load_project(path: str | Path = ".", model: str | None = None, overrides: Se
         for name in names:
             given = _with(given, ["models", name, *key.split(".")], read_yaml(text, f"--set {key}"))
     return Project(workspace, parse_settings(given, "--set"))
+
+
+def accept_project(project: Project, registry: Registry) -> None:
+    """Scheduled runs use these settings from now on, whatever becomes of the file."""
+    registry.set_note("project", base64.b64encode(project.text).decode())
+
+
+def accepted_project(workspace: Workspace, registry: Registry) -> Project:
+    text, origin = base64.b64decode(registry.note("project")), str(workspace.file)
+    return Project(workspace, parse_settings(read_yaml(text, origin), origin), text)
 
 
 def read_yaml(text: str | bytes, origin: str) -> Any:

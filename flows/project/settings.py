@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections import Counter
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ...features.settings import Instant, Table, View, entity_columns
+from ...features.settings import Duration, Instant, LabelLog, Table, View, entity_columns
 from ...infra.errors import UsageError
 from ...infra.settings import Name, Section, reject_unknown, suggest
 from ...infra.workspace import Workspace
-from ...serving.settings import ServingSettings
+from ...serving.settings import Export, MonitorSettings, ServingSettings, WithoutFeatures
 from ...trainers.settings import Architecture, Backbone, SegmentForm, Training
 from ..gate.settings import GateSettings
 from ..rollout.settings import RolloutSettings
@@ -22,12 +23,32 @@ def _as_section(section: type) -> BeforeValidator:
     return BeforeValidator(lambda given: {} if given is None else reject_unknown(given, known))
 
 
+class ExportSettings(Export):
+    schedule: Schedule | None = None
+
+
+class RetentionSettings(Section):
+    """A version goes once it is beyond both."""
+
+    versions: int = Field(default=10, ge=1)  # the newest of each model
+    age: Duration = timedelta(days=30)
+
+
 class ModelSettings(Table):
     model: Annotated[Architecture, _as_section(Architecture)] = Architecture()
     train: Annotated[Training, _as_section(Training)] = Training()
     gate: GateSettings = GateSettings()
     rollout: RolloutSettings = RolloutSettings()
     schedule: Schedule | None = None
+    monitor: MonitorSettings = MonitorSettings()
+    without_features: WithoutFeatures = "fail"  # when the feature store does not answer a replica
+    export: ExportSettings = ExportSettings()
+
+    @property
+    def monitoring(self) -> MonitorSettings:
+        """With the label delay of training, unless it has its own."""
+        trained = self.label.within if isinstance(self.label, LabelLog) else self.label_delay
+        return self.monitor.model_copy(update={"label_delay": self.monitor.label_delay or trained})
 
     @property
     def table(self) -> Table:
@@ -40,6 +61,12 @@ class ModelSettings(Table):
             raise ValueError(f"model.backbone: a {self.task} model takes one of {', '.join(backbones)}")
         if self.task == "segments" and (self.train.negative_rate < 1 or self.classes):
             raise ValueError("classes and train.negative_rate apply to click models only")
+        if self.task == "segments" and self.monitor.all_shown:
+            raise ValueError("monitor.all_shown applies to click models only")
+        if self.task == "click" and self.export != ExportSettings():
+            raise ValueError("export applies to segment models only")
+        if self.train.warm_start and not self.timestamp:
+            raise ValueError("train.warm_start needs a timestamp, to tell which rows are new")
         return self
 
 
@@ -49,6 +76,7 @@ class ProjectSettings(Section):
     features: dict[Name, View] = Field(default_factory=dict)
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     serving: ServingSettings = ServingSettings()
+    retention: RetentionSettings = RetentionSettings()
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
@@ -72,6 +100,8 @@ class ProjectSettings(Section):
                 or model.weight
             ):
                 return "label_entities must be a view with a source, and the model's inputs must all come from views"
+        if (entities := model.export.entities) and entities not in self.features:
+            return f'export.entities: there is no view "{entities}". {suggest(entities, self.features)}'
         for name in model.features:
             if name not in self.features:
                 return f'there is no view "{name}". {suggest(name, self.features)}'
@@ -88,6 +118,7 @@ class ProjectSettings(Section):
             "is an entity key, so it cannot be numeric, a list or the label": set(keys)
             & {*numeric, *model.lists, model.label_column},
             "is under optional, but is not an input": set(model.optional) - {*model.names, *keys},
+            "is under monitor.ignore, but is not an input or a feature": set(model.monitor.ignore) - set(names),
             "has buckets or a temperature, but is not a numeric field": {
                 *model.model.field_buckets,
                 *model.model.field_temperature,
@@ -101,6 +132,7 @@ class ProjectSettings(Section):
 class Project:
     workspace: Workspace
     settings: ProjectSettings
+    text: bytes = b""  # of the file
 
     def model_names(self, only: str | None = None) -> list[str]:
         models = self.settings.models

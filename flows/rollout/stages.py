@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy.exc import SQLAlchemyError
-
 from ...infra import story
+from ...infra.errors import Unreachable
 from ...infra.registry import Registry, Rollout, Version, transitions
 from .guards import Observations, failed_guard
 from .replay import Stopped
@@ -30,14 +29,14 @@ class Stages:
     settings: RolloutSettings
 
     @contextmanager
-    def leased(self) -> Iterator[None]:
+    def leased(self, run_id: int) -> Iterator[None]:
         """The challenger is loaded on every replica inside this block, and withdrawn if the block fails."""
-        transitions.begin_rollout(self.registry, self.version)
+        transitions.begin_rollout(self.registry, self.version, run_id)
         over = threading.Event()
 
         def renew() -> None:
             while not over.wait(transitions.LEASE.total_seconds() / 5):
-                with suppress(SQLAlchemyError):  # the next try may come in time
+                with suppress(Unreachable):  # the next try may come in time
                     transitions.renew_lease(self.registry, self.version)
 
         threading.Thread(target=renew, daemon=True).start()

@@ -11,17 +11,17 @@ from ...features.encoding.frames import rows_of
 from ...features.sources.snapshot import count_rows, scan_snapshot
 from ...infra import story
 from ...infra.errors import AdloomError
-from ...infra.registry import Version
+from ...infra.registry import Run, Version
 from ...infra.storage import fetch_folder
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.evaluation import group_numbers, row_weights, score
 from ...trainers.metrics.segments import label_aucs
 from ..gate.evidence import Contender, Evidence
 from ..gate.verdict import Verdict, decide
-from .dataset import Parts, unseen_column
 from .holdout import holdout_for
 from .run import OpenRun
 from .sources import slice_columns
+from .split import Parts, unseen_column
 from .validate import Snapshot
 
 SAMPLE_ROWS = 2000  # in the search for a leak
@@ -33,10 +33,25 @@ def rivals(run: OpenRun) -> list[Version]:
     return [run.registry.version(run.name, n) for n in dict.fromkeys((aliases.champion, aliases.anchor)) if n]
 
 
+def earlier_verdict(run: OpenRun, champion: Version | None) -> tuple[Version, Run] | None:
+    """The version that this very data and these settings gave, if the gate has already kept the champion over it."""
+    for version in reversed(run.registry.versions(run.name)):
+        alike = version.fingerprint == run.fingerprint and not version.removed
+        if alike and (verdict := (earlier := run.registry.run(version.run_id)).verdict):
+            same = (verdict["champion"], verdict.get("settings")) == (
+                champion and champion.number,
+                run.settings.gate.digest(),
+            )
+            # Without a measured AUC the champion could not be scored, and that may since have been mended.
+            return (version, earlier) if same and verdict["auc"] and verdict["outcome"] != "promoted" else None
+    return None
+
+
 def gate(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
     with story.step("Gate") as step:
         verdict = _verdict(run, challenger, against, snapshot, parts)
-        run.record(verdict=asdict(verdict))
+        bounds = {name: [own.lower, own.upper] for name in ("auc", "gain") if (own := getattr(verdict, name))}
+        run.record(verdict=asdict(verdict) | {"bounds": bounds, "settings": run.settings.gate.digest()})
         step.result = "passed" if verdict.passed else verdict.outcome
     return verdict
 

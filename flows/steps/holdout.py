@@ -5,9 +5,9 @@ import polars as pl
 from ...features.recipe import Recipe
 from ...features.sources.columns import LABEL, TIME, input_columns
 from ...features.sources.snapshot import scan_snapshot
-from .dataset import Parts, with_features
 from .run import OpenRun
 from .sources import declared_columns
+from .split import Parts, with_features
 
 
 def holdout_for(run: OpenRun, parts: Parts, number: int, recipe: Recipe) -> pl.LazyFrame:

@@ -3,29 +3,35 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import polars as pl
+
 from ...features.settings import View
+from ...features.sources.columns import TIME
 from ...features.store.online import view_id
-from ...features.store.snapshots import ensure_snapshot, snapshot_path
+from ...features.store.snapshots import ensure_snapshot, scan_view, snapshot_path
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry
+from ...infra.registry.alerts import close_alerts
+from ...infra.registry.locks import MATERIALIZING
 from ...infra.registry.records import MaterializedView
 from ...trainers.manifest import manifest_of
+from ..monitoring.alerting import announce
 from ..project.present import frozen_present
 from ..project.settings import Project
 
-MATERIALIZING = "materialize"  # the name of its lock
 
-
-def materialize(project: Project, needed: dict[str, View] | None = None) -> list[MaterializedView]:
+def materialize(
+    project: Project, needed: dict[str, View] | None = None, only: str | None = None
+) -> list[MaterializedView]:
     """Bad data in a `needed` view (by default, any of the project's) is refused. Others keep their last good copy."""
     workspace, registry, declared = project.workspace, Registry(project.workspace), project.settings.features
     needed = declared if needed is None else needed
     named = [*declared.items(), *needed.items(), *served_views(project, registry)]
-    views = list({view_id(*view): view for view in named}.values())
+    views = list({view_id(*view): view for view in named if only in (None, view[0])}.values())
     if not views:
         return []
-    with story.step("Online features") as step, workspace.lock(MATERIALIZING):
+    with story.step("Online features") as step, registry.locks.hold(MATERIALIZING):
         from ...features.store.repository import Repository
 
         for name, view in views:
@@ -40,17 +46,26 @@ def materialize(project: Project, needed: dict[str, View] | None = None) -> list
         frozen_at = frozen_present(project)
         entities = Repository(workspace, registry).materialize(views, frozen_at, now)
         materialized = [
-            MaterializedView(
-                name, view.model_dump(mode="json"), frozen_at or now, now, entities.get(view_id(name, view), 0)
-            )
+            _described(project, name, view, frozen_at or now, now, entities.get(view_id(name, view), 0))
             for name, view in declared.items()
             if view_id(name, view) in entities or view.feast
         ]
-        registry.record_views(materialized)
+        registry.record_views(materialized, list(declared))
         step.result = ", ".join(
             f"{view.name} ({view.entities:,})" for view in materialized if not view.definition["feast"]
         )
     return materialized
+
+
+def _described(
+    project: Project, name: str, view: View, as_of: datetime, now: datetime, online: int
+) -> MaterializedView:
+    definition = view.model_dump(mode="json")
+    if view.feast:
+        return MaterializedView(name, definition, as_of, now, online)
+    rows = scan_view(project.workspace, name, view).drop_nulls(view.entity)
+    known, newest = rows.select(pl.struct(view.entity).n_unique(), pl.col(TIME).max()).collect().row(0)
+    return MaterializedView(name, definition, as_of, now, online, online / max(known, 1), view.timestamp and newest)
 
 
 def served_views(project: Project, registry: Registry) -> list[tuple[str, View]]:
@@ -61,3 +76,16 @@ def served_views(project: Project, registry: Registry) -> list[tuple[str, View]]
             with suppress(AdloomError):  # a damaged bundle cannot be served either
                 views += manifest_of(project.workspace, registry.version(model, number)).recipe.views.items()
     return views
+
+
+def refresh(project: Project, name: str) -> None:
+    """One view, on its schedule. Refused data raises an alert, and the last accepted copy is materialized."""
+    registry, subject = Registry(project.workspace), f"view {name}"
+    try:
+        ensure_snapshot(project.workspace, name, project.settings.features[name], fresh=True)
+        close_alerts(registry, subject, ["refused"])
+    except DataRefused as error:
+        announce(
+            project, registry, subject, "refused", f"{str(error).splitlines()[0]} It keeps its last accepted data."
+        )
+    materialize(project, needed={}, only=name)

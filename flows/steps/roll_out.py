@@ -1,8 +1,8 @@
 """Ships a version that has passed the gate, or reports why the champion stays."""
 
+from contextlib import suppress
 from functools import partial
 
-import httpx
 import polars as pl
 
 from ...features.recipe import Recipe
@@ -10,18 +10,19 @@ from ...features.sources.columns import LABEL, TIME, input_columns
 from ...features.sources.snapshot import count_rows, scan_snapshot
 from ...features.store.lookup import Lookups
 from ...infra import story
+from ...infra.errors import Unreachable
 from ...infra.registry import Outcome, RunReport, Version
+from ...infra.registry.locks import MATERIALIZING
 from ...trainers.bundle import Bundle, bundle_of
 from ..engines.owner import Addresses
 from ..gate.verdict import Verdict
 from ..rollout import parity
 from ..rollout.replay import Replayer, Stopped, request_rows
 from ..rollout.stages import Stages, await_replicas
-from .dataset import Parts
 from .holdout import holdout_for
-from .materialize import MATERIALIZING
 from .run import OpenRun
 from .sources import declared_columns
+from .split import Parts
 from .validate import Snapshot
 
 SAMPLE_ROWS = 200
@@ -33,11 +34,8 @@ def roll_out(
     stages = Stages(run.registry, addresses.deployment, version, run.settings.rollout)
     notes = []
     try:
-        with (
-            story.step("Rollout on Ray Serve") as step,
-            httpx.Client(base_url=addresses.url, trust_env=False, timeout=60) as client,
-        ):
-            with stages.leased():
+        with story.step("Rollout on Ray Serve") as step, addresses.client() as client:
+            with stages.leased(run.id or 0):
                 replayer, bundle = Replayer(client, run.name), bundle_of(run.workspace, version)
                 if version.number not in snapshot.obstacles:
                     _check_parity(run, replayer, version, bundle, parts)
@@ -50,7 +48,10 @@ def roll_out(
                 if run.settings.rollout.approval and not verdict.forced:
                     stages.await_approval()
                 stages.promote(verdict.champion, verdict.clear_win, " ".join(verdict.reasons))
-            await_replicas(run.registry, addresses.deployment, run.name, lambda s: s["champion"] == version.number, 10)
+            with suppress(Unreachable):  # it is promoted, and the step must not be tried again
+                await_replicas(
+                    run.registry, addresses.deployment, run.name, lambda s: s["champion"] == version.number, 10
+                )
             step.result = f"version {version.number} is the champion"
     except Stopped as stop:
         return keep_champion(run, version, "rolled_back", [str(stop)])
@@ -77,7 +78,7 @@ def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bu
         from ...features.store.repository import Repository
 
         # A scheduled materialization in between would change one side of the comparison.
-        with run.workspace.lock(MATERIALIZING):
+        with run.registry.locks.hold(MATERIALIZING):
             join = Repository(run.workspace, run.registry).join
             parity.check_features(Lookups(run.workspace, run.registry), join, recipe.views, sample)
 

@@ -2,11 +2,18 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from ...infra.errors import AdloomError, DataRefused
+from ...infra import story
+from ...infra.errors import AdloomError, DataRefused, Unreachable
 from ...infra.registry import Registry, RunReport
+from ...infra.registry.locks import run_lock
 from ...infra.registry.registry import INTERRUPTED
+from ..monitoring.alerting import announce_run
+from ..operations.retention import tidy_model, work_key
 from ..project.settings import Project
 
 
@@ -18,29 +25,40 @@ class OpenRun:
         self.settings, self.views = project.settings.models[name], project.views_of(name)
         self.table = self.settings.table
         self.registry = Registry(project.workspace)
-        self.folder = project.workspace.folder("scratch") / f"run-{name}"
+        self.folder, self.work = project.workspace.folder("scratch") / f"run-{name}", work_key(name)
         self.id: int | None = None  # None for a check that is not recorded
         self.version: int | None = None
+        self.fingerprint = ""
+        self._steps: dict[float, dict[str, Any]] = {}
 
     def record(self, **columns: object) -> None:
         if self.id:
             self.registry.update_run(self.id, **columns)
 
+    def fresh_folder(self, name: str) -> Path:
+        """Empty, also for a step that is tried again."""
+        shutil.rmtree(folder := self.folder / name, ignore_errors=True)
+        folder.mkdir(parents=True)
+        return folder
 
-def run_lock(name: str) -> str:
-    return f"run-{name}"
+    def record_step(self, entry: dict[str, Any] | None = None) -> None:
+        if entry:
+            self._steps[entry["start"]] = entry
+        with suppress(Unreachable):  # the timeline must not fail a step. The next record has this one too.
+            self.record(steps=list(self._steps.values()))
 
 
-def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport]) -> RunReport:
+def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], *, alerts: bool = False) -> RunReport:
     """Refused data is an outcome. Other failures are recorded, and raised."""
+    run = OpenRun(project, name)
     busy = f'Another run of "{name}" is in progress. `adloom status {name}` shows how it ends.'
-    with project.workspace.lock(run_lock(name), busy=busy):
-        run = OpenRun(project, name)
+    with run.registry.locks.hold(run_lock(name), busy=busy):
         run.id = run.registry.start_run(name)
         shutil.rmtree(run.folder, ignore_errors=True)  # what a killed run has left
         report = RunReport(name, None, "failed", [INTERRUPTED])
         try:
-            report = steps(run)
+            with story.heard_by(run.record_step):
+                report = steps(run)
         except DataRefused as error:
             champion = run.registry.aliases_of(name).champion
             kept = f"; version {champion} is still the champion" if champion else ""
@@ -50,6 +68,20 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport]) 
             report = RunReport(name, None, "failed", reason.splitlines())
             raise
         finally:
-            run.registry.end_run(run.id, replace(report, version=report.version or run.version))
             shutil.rmtree(run.folder, ignore_errors=True)
+            _end(run, replace(report, version=report.version or run.version), alerts)
     return report
+
+
+def _end(run: OpenRun, report: RunReport, alerts: bool) -> None:
+    """A service that fails now must not hide how the run ended."""
+    assert run.id
+    try:
+        run.record_step()
+        run.registry.end_run(run.id, report)
+        if report.outcome != "failed":  # the next run resumes from what a failed one has left
+            tidy_model(run.project, run.registry, run.name)
+    except (AdloomError, OSError) as error:
+        story.say(str(error), "yellow")
+    if alerts and report.reasons != [INTERRUPTED]:
+        announce_run(run.project, run.registry, report)

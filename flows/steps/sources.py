@@ -70,7 +70,8 @@ def fingerprint_of(run: OpenRun) -> str:
     views = [*run.views.values(), *filter(None, [run.project.settings.features.get(run.table.label_entities or "")])]
     files += [file for view in views if view.source for file in list_files(view.source, run.workspace.root)]
     settings = run.settings.model_dump_json(
-        exclude={"gate", "rollout", "schedule", "expectations"}, exclude_defaults=True
+        exclude={"gate", "rollout", "schedule", "expectations", "monitor", "export", "without_features"},
+        exclude_defaults=True,
     )
     # A team's own repository cannot be seen into, so it may always have changed.
     digests = [secrets.token_hex() if view.feast else view.digest() for view in views]

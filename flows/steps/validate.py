@@ -14,7 +14,7 @@ from ...features.sources.columns import LABEL, Column, field_columns, input_colu
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
 from ...features.splits import TRAINING, VALIDATION, SplitRule, hash_rule
-from ...features.store.snapshots import refresh_snapshot, scan_view
+from ...features.store.snapshots import ensure_snapshot, refresh_snapshot, scan_view
 from ...features.validation.checks import Check, CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
@@ -51,14 +51,15 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
         extra = [*(c.among(declared) for c in field_columns(rule.key)), *(c for own in wanted.values() for c in own)]
         extra = list({column.target: column for column in extra if column not in declared}.values())
 
-        folders = {part: run.folder / f"snapshot-{part}" for part in files}
+        snapshots = run.fresh_folder("snapshots")
+        folders = {part: snapshots / str(part) for part in files}
         profiles = [
             take_snapshot(
                 own, declared, folders[part], _name(run, part), extra, period.holds if part == TRAINING else None
             )
             for part, own in files.items()
         ]
-        structural, log = list(profiles), run.folder / "label-log"
+        structural, log = list(profiles), snapshots / "label-log"
         if isinstance(run.table.label, LabelLog):
             structural.append(
                 take_snapshot(log_files(run), log_columns(run.table.label), log, run.table.label.source.path)
@@ -102,7 +103,7 @@ def check_project(project: Project, only: str | None) -> dict[str, str | None]:
     for name, view in project.settings.features.items():
         if not only and name not in used:
             try:
-                refusals[f"view {name}"] = refusal(refresh_snapshot(project.workspace, name, view))
+                refusals[f"view {name}"] = ensure_snapshot(project.workspace, name, view, fresh=True)
             except DataRefused as error:
                 refusals[f"view {name}"] = str(error)
     return refusals

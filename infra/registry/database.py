@@ -1,30 +1,68 @@
 """Opens the registry's database and brings it to the current revision."""
 
+import re
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import event
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from ..errors import AdloomError
+from ..errors import AdloomError, Unreachable
 from ..workspace import Workspace
 from .tables import REVISION
+
+# A server that has gone silent is given up on, and so frees its locks, within about half a minute.
+_POSTGRES = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+_ON_THE_SERVER = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+_ADVICE = "Check ADLOOM_DATABASE_URL or, if that is not set, .adloom/registry.db."
+_MIGRATION_LOCK = 0x61646C6D6D696772
 
 
 def connect(workspace: Workspace) -> sa.Engine:
     try:
-        embedded = workspace.database_url.startswith("sqlite")
-        engine = sa.create_engine(
-            workspace.database_url, pool_pre_ping=True, connect_args={"timeout": 30} if embedded else {}
-        )
+        url = workspace.database_url
+        engine = _engine(url) if url.startswith("sqlite") else _shared_engine(url)
         if _revision(engine) != REVISION:
             with workspace.lock("migration"):
                 _upgrade(engine)
-    except (SQLAlchemyError, ImportError) as error:
-        raise AdloomError(
-            f"The registry does not open: {getattr(error, 'orig', error)}\n"
-            "Check ADLOOM_DATABASE_URL or, if that is not set, .adloom/registry.db."
-        ) from error
+    except (SQLAlchemyError, ImportError, ValueError) as error:
+        raise AdloomError(f"The registry does not open: {getattr(error, 'orig', error)}\n{_ADVICE}") from error
     return engine
+
+
+def _engine(url: str) -> sa.Engine:
+    if url.startswith("sqlite"):
+        engine = sa.create_engine(url, connect_args={"timeout": 30})
+        # Replicas write their counts while others read, which in the default mode would block each other.
+        set_up = "PRAGMA journal_mode = WAL"
+    else:
+        url = re.sub("^postgres(ql)?://", "postgresql+psycopg://", url)
+        engine = sa.create_engine(url, pool_pre_ping=True, pool_size=2, max_overflow=16, connect_args=_POSTGRES)
+        set_up = _ON_THE_SERVER
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        connection.execute(set_up)
+        connection.commit()
+
+    @event.listens_for(engine, "handle_error")
+    def explain(context: sa.engine.ExceptionContext) -> None:
+        if isinstance(context.sqlalchemy_exception, OperationalError) and not context.is_pre_ping:
+            cause = str(context.original_exception).splitlines()[0]
+            raise Unreachable(f"The registry does not answer: {cause}\n{_ADVICE}")
+
+    return engine
+
+
+_shared_engine = lru_cache(4)(_engine)  # one pool per process, however many parts of it open the registry
 
 
 def _revision(engine: sa.Engine) -> str | None:
@@ -46,6 +84,8 @@ def _upgrade(engine: sa.Engine) -> None:
         if engine.dialect.name == "sqlite":
             # Python's driver opens no transaction for DDL, so a kill would leave half of the tables.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:  # several machines may start at once
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         config.attributes["connection"] = connection
         try:
             command.upgrade(config, "head")

@@ -42,6 +42,7 @@ class Run:
     reasons: list[str]
     checks: list[dict[str, Any]] | None
     verdict: dict[str, Any] | None
+    steps: list[dict[str, Any]] | None  # each with its title, start, seconds and result
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Version:
     metrics: Metrics
     created_at: datetime
     run_id: int
+    removed: bool = False  # by retention, which leaves only the manifest
+
+    @property
+    def auc(self) -> float | None:
+        return self.metrics.get("auc", self.metrics.get("macro_auc"))
 
 
 @dataclass(frozen=True)
@@ -98,3 +104,16 @@ class MaterializedView:
     as_of: datetime  # the project's present at the time
     materialized_at: datetime
     entities: int
+    coverage: float | None = None  # the share of the source's entities that have features online
+    newest_row: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: int
+    at: datetime
+    subject: str  # a model, "view NAME", or "project"
+    kind: str
+    message: str
+    open: bool
+    sent: bool

@@ -1,17 +1,20 @@
 """Runs, versions, views and replicas. What moves an alias is in `transitions`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
-from ..errors import UsageError
+from ..errors import AdloomError, UsageError
 from ..workspace import Workspace
 from .database import connect
+from .locks import Locks, run_lock
 from .records import Aliases, Event, MaterializedView, Metrics, Rollout, Run, RunReport, Version
-from .tables import aliases, audit, baselines, identity, replicas, runs, versions, views
+from .tables import aliases, audit, identity, notes, replicas, runs, versions, views
 
 INTERRUPTED = "The run was interrupted."
 SILENCE = timedelta(seconds=10)  # after which a replica counts as gone
@@ -20,6 +23,7 @@ SILENCE = timedelta(seconds=10)  # after which a replica counts as gone
 class Registry:
     def __init__(self, workspace: Workspace) -> None:
         self.engine = connect(workspace)
+        self.locks = Locks(workspace, self.engine)
 
     def start_run(self, model: str) -> int:
         """Call with the model's lock held: any run that is still open has then lost its process."""
@@ -31,21 +35,32 @@ class Registry:
             return db.execute(new.returning(runs.c.id)).scalar_one()
 
     def update_run(self, run_id: int, **columns: Any) -> None:
-        with self.engine.begin() as db:
-            db.execute(runs.update().where(runs.c.id == run_id).values(columns))
+        self.write(runs.update().where(runs.c.id == run_id).values(columns))
 
     def end_run(self, run_id: int, report: RunReport) -> None:
         self.update_run(run_id, ended_at=now(), outcome=report.outcome, version=report.version, reasons=report.reasons)
 
     def run(self, run_id: int) -> Run:
-        if not (found := self._read(runs.select().where(runs.c.id == run_id))):
+        if not (found := self.read(runs.select().where(runs.c.id == run_id))):
             raise UsageError(f"There is no run {run_id}. `adloom status` lists the recent ones.")
-        return Run(*found[0])
+        return self._as_it_stands(Run(*found[0]))
 
     def runs(self, model: str, limit: int) -> list[Run]:
         """Newest first."""
         query = runs.select().where(runs.c.model == model).order_by(runs.c.id.desc()).limit(limit)
-        return [Run(*row) for row in self._read(query)]
+        return [self._as_it_stands(Run(*row)) for row in self.read(query)]
+
+    def last_attempt(self, model: str) -> Run | None:
+        """The newest run that set out to ship a version."""
+        query = runs.select().where(runs.c.model == model, runs.c.outcome.is_distinct_from("trained"))
+        return next((Run(*row) for row in self.read(query.order_by(runs.c.id.desc()).limit(1))), None)
+
+    def _as_it_stands(self, run: Run) -> Run:
+        """An open run whose lock is free has lost its process, unless it has ended since it was read."""
+        if run.outcome or self.locks.is_held(run_lock(run.model)):
+            return run
+        run = Run(*self.read(runs.select().where(runs.c.id == run.id))[0])
+        return run if run.outcome else replace(run, outcome="failed", reasons=[INTERRUPTED])
 
     def runs_without_promotion(self, model: str) -> int:
         """How many runs in a row, up to now, set out to ship a model and did not."""
@@ -56,11 +71,12 @@ class Registry:
         since = sa.select(sa.func.count()).where(
             own, runs.c.id > shipped.scalar_subquery(), runs.c.outcome != "trained"
         )
-        return self._read(since)[0][0]
+        return self.read(since)[0][0]
 
     def add_version(self, model: str, bundle: str, fingerprint: str, metrics: Metrics, run_id: int) -> Version:
         """Call only once the bundle is fully stored."""
         with self.engine.begin() as db:
+            require_open(db, run_id)
             last = db.scalar(sa.select(sa.func.max(versions.c.number)).where(versions.c.model == model))
             version = Version(model, (last or 0) + 1, bundle, fingerprint, metrics, now(), run_id)
             db.execute(versions.insert().values(vars(version)))
@@ -71,7 +87,7 @@ class Registry:
     def version(self, model: str, which: int | str | None = None) -> Version:
         """A version by number, the "latest", or by default the champion."""
         query = versions.select().where(versions.c.model == model).order_by(versions.c.number.desc())
-        newest = self._read(query.limit(1))
+        newest = self.read(query.limit(1))
         if not newest:
             raise UsageError(f'Model "{model}" has no version yet. Train one with `adloom run {model}`.')
         if which == "latest":
@@ -84,7 +100,19 @@ class Registry:
             )
         if not str(number).isdecimal() or not 1 <= int(number) <= newest[0].number:
             raise UsageError(f'Model "{model}" has no version "{number}". Its latest is {newest[0].number}.')
-        return Version(*self._read(query.where(versions.c.number == int(number)))[0])
+        return Version(*self.read(query.where(versions.c.number == int(number)))[0])
+
+    def remove_version(self, version: Version) -> bool:
+        """Mark it, so that nothing can point at it again. False if an alias does now."""
+        pointers = (aliases.c.champion, aliases.c.previous, aliases.c.anchor, aliases.c.challenger)
+        with self.engine.begin() as db:
+            if (
+                version.number
+                in db.execute(sa.select(*pointers).filter_by(model=version.model).with_for_update()).one()
+            ):
+                return False
+            db.execute(versions.update().filter_by(model=version.model, number=version.number).values(removed=True))
+        return True
 
     def champion(self, model: str) -> Version | None:
         number = self.aliases_of(model).champion
@@ -92,7 +120,7 @@ class Registry:
 
     def versions(self, model: str) -> list[Version]:
         query = versions.select().where(versions.c.model == model).order_by(versions.c.number)
-        return [Version(*row) for row in self._read(query)]
+        return [Version(*row) for row in self.read(query)]
 
     def aliases(self) -> dict[str, Aliases]:
         """By model. A rollout whose lease has lapsed is over."""
@@ -106,7 +134,7 @@ class Registry:
                 else None,
                 bool(row.paused),
             )
-            for row in self._read(aliases.select())
+            for row in self.read(aliases.select())
         }
 
     def aliases_of(self, model: str) -> Aliases:
@@ -115,42 +143,66 @@ class Registry:
     def events(self, model: str, limit: int | None) -> list[Event]:
         """Newest first."""
         query = audit.select().where(audit.c.model == model).order_by(audit.c.id.desc()).limit(limit)
-        return [Event(*row) for row in self._read(query)]
+        return [Event(*row) for row in self.read(query)]
 
-    def baseline(self, subject: str) -> dict[str, Any] | None:
-        return next((row.content for row in self._read(baselines.select().where(baselines.c.subject == subject))), None)
+    def last_move(self, model: str) -> Event | None:
+        """The promotion or rollback that made the champion."""
+        moves = audit.select().where(audit.c.model == model, audit.c.action.in_(["promoted", "rolled_back"]))
+        return next((Event(*row) for row in self.read(moves.order_by(audit.c.id.desc()).limit(1))), None)
 
-    def set_baseline(self, subject: str, content: dict[str, Any]) -> None:
+    def note(self, subject: str) -> Any:
+        return next((row.content for row in self.read(notes.select().where(notes.c.subject == subject))), None)
+
+    def set_note(self, subject: str, content: Any) -> None:
+        new = self.insert(notes).values(subject=subject, content=content)
+        self.write(new.on_conflict_do_update(index_elements=["subject"], set_={"content": new.excluded.content}))
+
+    def record_views(self, materialized: Sequence[MaterializedView], declared: Sequence[str]) -> None:
+        """Views that are no longer `declared` are forgotten."""
         with self.engine.begin() as db:
-            db.execute(baselines.delete().where(baselines.c.subject == subject))
-            db.execute(baselines.insert().values(subject=subject, content=content))
-
-    def record_views(self, materialized: Sequence[MaterializedView]) -> None:
-        with self.engine.begin() as db:
-            db.execute(views.delete())
+            db.execute(
+                views.delete().where(views.c.name.in_([v.name for v in materialized]) | views.c.name.not_in(declared))
+            )
             for view in materialized:
                 db.execute(views.insert().values(vars(view)))
 
     def views(self) -> dict[str, MaterializedView]:
-        return {row.name: MaterializedView(*row) for row in self._read(views.select())}
+        return {row.name: MaterializedView(*row) for row in self.read(views.select())}
 
     def record_replica(self, replica: str, deployment: str, models: dict[str, Any]) -> None:
         with self.engine.begin() as db:
             db.execute(replicas.delete().where((replicas.c.id == replica) | (replicas.c.seen_at < now() - SILENCE)))
             db.execute(replicas.insert().values(id=replica, deployment=deployment, seen_at=now(), models=models))
 
+    def forget_replica(self, replica: str) -> None:
+        self.write(replicas.delete().where(replicas.c.id == replica))
+
     def replicas(self, deployment: str) -> list[dict[str, Any]]:
         """What each living replica of a deployment last reported, by model."""
         living = (replicas.c.deployment == deployment) & (replicas.c.seen_at >= now() - SILENCE)
-        return [row.models for row in self._read(replicas.select().where(living))]
+        return [row.models for row in self.read(replicas.select().where(living))]
 
     @cached_property
     def identity(self) -> str:
-        return self._read(identity.select())[0].id
+        return self.read(identity.select())[0].id
 
-    def _read(self, query: sa.Select[Any]) -> list[sa.Row[Any]]:
+    def read(self, query: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
         with self.engine.connect() as db:
             return list(db.execute(query))
+
+    def write(self, statement: sa.Executable) -> None:
+        with self.engine.begin() as db:
+            db.execute(statement)
+
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """One that can be told what to do on a conflict."""
+        return (sqlite if self.engine.dialect.name == "sqlite" else postgresql).insert(table)
+
+
+def require_open(db: sa.Connection, run_id: int) -> None:
+    """A restart of Postgres frees every lock. A run that starts after that closes this one, which must then stop."""
+    if not db.execute(runs.select().where(runs.c.id == run_id, runs.c.outcome.is_(None)).with_for_update()).first():
+        raise AdloomError("This run lost its lock, and a later run of the model has taken over.")
 
 
 def ensure_aliases(db: sa.Connection, model: str) -> None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -31,6 +31,7 @@ runs = sa.Table(
     sa.Column("reasons", sa.JSON, nullable=False),
     sa.Column("checks", sa.JSON),
     sa.Column("verdict", sa.JSON),
+    sa.Column("steps", sa.JSON),
 )
 
 versions = sa.Table(
@@ -43,6 +44,7 @@ versions = sa.Table(
     sa.Column("metrics", sa.JSON, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
     sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
+    sa.Column("removed", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 # One row per model, so that a single UPDATE moves all of its aliases together.
@@ -80,14 +82,13 @@ views = sa.Table(
     sa.Column("as_of", Instant, nullable=False),
     sa.Column("materialized_at", Instant, nullable=False),
     sa.Column("entities", sa.BigInteger, nullable=False),
+    sa.Column("coverage", sa.Float),
+    sa.Column("newest_row", Instant),
 )
 
-# What is remembered of each source's last accepted data.
-baselines = sa.Table(
-    "baselines",
-    metadata,
-    sa.Column("subject", sa.Text, primary_key=True),
-    sa.Column("content", sa.JSON, nullable=False),
+# Small documents by subject, such as a source's baseline, or the settings that `adloom up` last accepted.
+notes = sa.Table(
+    "notes", metadata, sa.Column("subject", sa.Text, primary_key=True), sa.Column("content", sa.JSON, nullable=False)
 )
 
 # One row: a random name that keeps projects apart in a shared Redis.
@@ -103,4 +104,46 @@ audit = sa.Table(
     sa.Column("action", sa.Text, nullable=False),
     sa.Column("version", sa.Integer),
     sa.Column("reason", sa.Text, nullable=False),
+)
+
+traffic = sa.Table(
+    "traffic",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("period", Instant, primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("counts", sa.JSON, nullable=False),
+)
+
+predictions = sa.Table(
+    "predictions",
+    metadata,
+    sa.Column("request_id", sa.Text, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("at", Instant, nullable=False, index=True),
+    sa.Column("scores", sa.LargeBinary, nullable=False),
+)
+
+feedback = sa.Table(
+    "feedback",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("row", sa.Integer, nullable=False),
+    sa.Column("at", Instant, nullable=False, index=True),
+    sa.Column("label", sa.JSON),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", Instant, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("open", sa.Boolean, nullable=False),
+    sa.Column("sent", sa.Boolean, nullable=False),
 )

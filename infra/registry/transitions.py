@@ -1,21 +1,25 @@
 """Everything that moves an alias. Each move is one compare-and-set, with its line in the audit trail."""
 
 import getpass
+import os
 from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from ..errors import AdloomError, UsageError
+from .alerts import close_alerts, raise_alert
 from .records import Event, Rollout, Version
-from .registry import Registry, ensure_aliases, now
-from .tables import aliases, audit
+from .registry import Registry, ensure_aliases, now, require_open
+from .tables import aliases, audit, versions
 
 LEASE = timedelta(seconds=10)  # a rollout that is not renewed within this ends by itself
 
 
-def begin_rollout(registry: Registry, version: Version) -> None:
+def begin_rollout(registry: Registry, version: Version, run_id: int) -> None:
     """Have replicas load a challenger beside the champion."""
+    with registry.engine.begin() as db:
+        require_open(db, run_id)
     values = {"challenger": version.number, "stage": "parity", "share": 0, "approved": False}
     _move(registry, version.model, sa.true(), values | {"lease_until": now() + LEASE}, "staged", version.number)
 
@@ -31,10 +35,17 @@ def renew_lease(registry: Registry, version: Version) -> bool:
     return _move(registry, version.model, _rolling_out(version.number), {"lease_until": now() + LEASE})
 
 
-def approve(registry: Registry, model: str, reason: str = "") -> int:
+def approve(registry: Registry, model: str, reason: str = "", who: str | None = None) -> int:
     rollout = registry.aliases_of(model).rollout
     if not rollout or not _move(
-        registry, model, _rolling_out(rollout.challenger), {"approved": True}, "approved", rollout.challenger, reason
+        registry,
+        model,
+        _rolling_out(rollout.challenger),
+        {"approved": True},
+        "approved",
+        rollout.challenger,
+        reason,
+        who,
     ):
         raise UsageError(f'No rollout of "{model}" is in progress, so there is nothing to approve.')
     return rollout.challenger
@@ -53,7 +64,7 @@ def promote(registry: Registry, version: Version, *, replaces: int | None, ancho
     return _move(registry, version.model, unchanged, values, "promoted", version.number, reason)
 
 
-def roll_back(registry: Registry, model: str, to: int | None = None, reason: str = "") -> int:
+def roll_back(registry: Registry, model: str, to: int | None = None, reason: str = "", who: str | None = None) -> int:
     """End any rollout, return to an earlier champion, and pause scheduled runs. Gives the champion after it.
 
     During a rollout, the earlier champion is the one that the challenger was about to replace.
@@ -68,19 +79,29 @@ def roll_back(registry: Registry, model: str, to: int | None = None, reason: str
         raise UsageError(
             f'Version {target} of "{model}" was never the champion. Use `adloom promote {model} {target}`.'
         )
+    removed = {version.number for version in registry.versions(model) if version.removed}
+    if target in removed:
+        raise UsageError(f'Retention has removed the weights of version {target} of "{model}".')
     values: dict[str, Any] = {"challenger": None, "paused": True}
     if target != current.champion:
         standing = _standing(events)
         earlier = standing[: standing.index(target)] if target in standing else standing[:-1]
-        previous = earlier[-1] if earlier else None
+        previous = next((number for number in reversed(earlier) if number not in removed), None)
         values |= {"champion": target, "previous": previous, "anchor": target}
-    if not _move(registry, model, aliases.c.champion == current.champion, values, "rolled_back", target, reason):
+    kept = sa.exists().where(versions.c.model == model, versions.c.number == target, ~versions.c.removed)
+    if not _move(
+        registry, model, (aliases.c.champion == current.champion) & kept, values, "rolled_back", target, reason, who
+    ):
         raise AdloomError(f'The champion of "{model}" changed just now. See `adloom status`, and try again.')
+    message = f"{who or _user()} went back to version {target}. Scheduled runs are paused. {reason}".strip()
+    raise_alert(registry, model, "rollback", message)
     return target
 
 
 def set_paused(registry: Registry, model: str, paused: bool) -> None:
     _move(registry, model, sa.true(), {"paused": paused}, "paused" if paused else "resumed")
+    if not paused:
+        close_alerts(registry, model, ["rollback"])
 
 
 def record_acceptance(registry: Registry, model: str, reason: str) -> None:
@@ -111,11 +132,19 @@ def _move(
     action: str | None = None,
     version: int | None = None,
     reason: str = "",
+    who: str | None = None,
 ) -> bool:
     with registry.engine.begin() as db:
         ensure_aliases(db, model)
         moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
         if moved and action:
             entry = {"model": model, "action": action, "version": version, "reason": reason}
-            db.execute(audit.insert().values(at=now(), who=getpass.getuser(), **entry))
+            db.execute(audit.insert().values(at=now(), who=who or _user(), **entry))
     return moved
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number that has no name
+        return f"user {os.getuid()}"

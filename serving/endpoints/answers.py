@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...infra.settings import suggest
-from ...trainers.metrics.segments import top_labels
+from ...trainers.metrics.segments import ranked_labels
 from ..replica.scorer import Scorer
 from ..requests import PredictRequest, Refusal
 
@@ -21,20 +21,18 @@ def answer(scorer: Scorer, request: PredictRequest, scores: np.ndarray) -> dict[
 
 def _segments(scorer: Scorer, request: PredictRequest, scores: np.ndarray) -> list[list[dict[str, Any]]]:
     """Best first: all of them, less what `segments`, `threshold` and `top_k` each leave out."""
-    names = scorer.labels
-    if request.threshold is not None:
-        lowest = scorer.bundle.manifest.thresholds if request.threshold == "fitted" else request.threshold
-        scores = np.where(scores >= np.asarray(lowest, np.float32), scores, -1)
+    names, lowest = scorer.labels, scorer.bundle.manifest.lowest(request.threshold)
     if request.segments is not None:
         positions = {name: index for index, name in enumerate(names)}
         if unknown := [name[:80] for name in request.segments if name not in positions]:
             raise Refusal(422, f'segments: this version has no "{unknown[0]}". {suggest(unknown[0], names)}')
         names = tuple(dict.fromkeys(request.segments))
-        scores = scores[:, [positions[name] for name in names]]
+        chosen = [positions[name] for name in names]
+        scores, lowest = scores[:, chosen], None if lowest is None else lowest[chosen]
     if not scores.size:
         return [[] for _ in scores]
-    best = top_labels(scores, request.top_k or len(names))
+    best, scores = ranked_labels(scores, request.top_k, lowest)
     return [
         [{"name": names[index], "score": score} for index, score in zip(indices, row, strict=True) if score >= 0]
-        for indices, row in zip(best.tolist(), np.take_along_axis(scores, best, 1).tolist(), strict=True)
+        for indices, row in zip(best.tolist(), scores.tolist(), strict=True)
     ]

@@ -1,29 +1,118 @@
-"""Prometheus metrics. They come from the registry, so every replica gives the same."""
+"""Prometheus metrics. They come from the registry, so one scrape covers every replica."""
 
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import Metric
 
 from ...infra.registry import Registry
+from ...infra.registry.alerts import open_alerts
+from ...infra.registry.traffic import Counts, lifetime_counts
+from ...trainers.manifest import Manifest
+from ...trainers.profile import MISSING, SCORE_EDGES, UNSEEN
+from . import counts as names
+from .health import Health
+
+_FAMILIES = {
+    "counter": {
+        "requests": "Answers to predict requests, by status.",
+        "rows": "Rows scored.",
+        "requests_without_features": "Requests that were scored while the feature store did not answer.",
+        "saturated_requests": "Requests that met a full batch. Beyond that, Ray Serve queues and then refuses.",
+        "values": "Values of an input or feature that were scored.",
+        "missing_values": "Those that were missing.",
+        "unseen_values": "Those that training never saw, or too rarely.",
+        "lookups": "Entities looked up in a view.",
+        "unknown_entities": "Those that it does not hold.",
+    },
+    "histogram": {"request_seconds": "Time inside a replica, of requests answered with 200.", "score": "Scores."},
+    "gauge": {
+        "champion_version": "The version that the registry names as champion.",
+        "champion_age_seconds": "Time since the champion was trained.",
+        "runs_without_promotion": "Runs in a row that shipped nothing.",
+        "canary_share": "The share of requests that a challenger answers.",
+        "replicas": "Replicas that serve the champion.",
+        "input_drift": "Population stability index of a field, against the champion's holdout.",
+        "score_drift": "The same, of its scores.",
+        "live_auc": "AUC on logged predictions that have feedback.",
+        "live_calibration": "Predicted positives over true ones, on the same.",
+        "view_age_seconds": "Time since the view was materialized.",
+        "alert": "1 while an alert is open.",
+    },
+}
 
 
-def exposition(registry: Registry) -> bytes:
-    metrics, now = CollectorRegistry(), datetime.now(UTC)
+class Samples:
+    def __init__(self) -> None:
+        self._metrics = {
+            name: Metric(f"adloom_{name}", about, kind)
+            for kind, own in _FAMILIES.items()
+            for name, about in own.items()
+        }
 
-    def gauge(name: str, about: str, label: str = "model") -> Gauge:
-        return Gauge(f"adloom_{name}", about, [label], registry=metrics)
+    def add(self, name: str, value: float | None, suffix: str = "", **labels: object) -> None:
+        metric = self._metrics[name]
+        if value is not None:
+            suffix = "_total" if metric.type == "counter" else suffix
+            metric.add_sample(metric.name + suffix, {key: str(label) for key, label in labels.items()}, value)
 
-    version = gauge("champion_version", "The version that the registry names as champion.")
-    age = gauge("champion_age_seconds", "Time since the champion was trained.")
-    fruitless = gauge("runs_without_promotion", "Runs in a row that shipped nothing.")
-    share = gauge("canary_share", "The share of requests that a challenger answers.")
-    view_age = gauge("view_age_seconds", "Time since the view was materialized.", "view")
+    def histogram(self, name: str, edges: Sequence[float], bins: Sequence[float], total: float, own: dict) -> None:
+        for edge, below in zip([*edges, "+Inf"], accumulate(bins), strict=True):
+            self.add(name, below, "_bucket", **own, le=edge)
+        self.add(name, sum(bins), "_count", **own)
+        self.add(name, total, "_sum", **own)
+
+    def collect(self) -> list[Metric]:
+        return list(self._metrics.values())
+
+
+def exposition(registry: Registry, deployment: str, manifest: Callable[[str, int], Manifest | None]) -> bytes:
+    samples, now, replicas = Samples(), datetime.now(UTC), registry.replicas(deployment)
     for model, aliases in registry.aliases().items():
-        fruitless.labels(model).set(registry.runs_without_promotion(model))
-        share.labels(model).set(aliases.rollout.share / 100 if aliases.rollout else 0)
+        samples.add("runs_without_promotion", registry.runs_without_promotion(model), model=model)
+        samples.add("canary_share", aliases.rollout.share / 100 if aliases.rollout else 0, model=model)
         if champion := registry.champion(model):
-            version.labels(model).set(champion.number)
-            age.labels(model).set((now - champion.created_at).total_seconds())
+            serving = sum(models.get(model, {}).get("champion") == champion.number for models in replicas)
+            samples.add("replicas", serving, model=model)
+            samples.add("champion_version", champion.number, model=model)
+            samples.add("champion_age_seconds", (now - champion.created_at).total_seconds(), model=model)
+        for number, counts in lifetime_counts(registry, model, aliases.served).items():
+            _add_traffic(samples, counts, manifest(model, number), {"model": model, "version": number})
+        _add_health(samples, Health.stored(registry, model), model)
     for name, view in registry.views().items():
-        view_age.labels(name).set((now - view.materialized_at).total_seconds())
-    return generate_latest(metrics)
+        samples.add("view_age_seconds", (now - view.materialized_at).total_seconds(), view=name)
+    for subject, kind in {(alert.subject, alert.kind) for alert in open_alerts(registry)}:
+        samples.add("alert", 1, subject=subject, kind=kind)
+    collector = CollectorRegistry()
+    collector.register(samples)  # pyright: ignore[reportArgumentType]
+    return generate_latest(collector)
+
+
+def _add_traffic(samples: Samples, counts: Counts, manifest: Manifest | None, own: dict) -> None:
+    # An error's series must exist before the first one, or `rate` would miss it.
+    for status, (count,) in ({"500": [0], "503": [0]} | names.named(counts, names.STATUS)).items():
+        samples.add("requests", count, **own, status=status)
+    samples.add("rows", counts[names.ROWS][0], **own)
+    samples.add("requests_without_features", counts[names.WITHOUT_FEATURES][0], **own)
+    samples.add("saturated_requests", counts[names.SATURATED][0], **own)
+    samples.histogram("request_seconds", names.LATENCY_EDGES, counts[names.LATENCY], counts[names.LATENCY_SUM][0], own)
+    samples.histogram("score", SCORE_EDGES.tolist(), counts[names.SCORES], counts[names.SCORE_SUM][0], own)
+    for field, bins in names.named(counts, names.FIELD).items():
+        samples.add("values", sum(bins), **own, field=field)
+        samples.add("missing_values", bins[MISSING], **own, field=field)
+        if manifest and field not in manifest.shape.numeric:
+            samples.add("unseen_values", bins[UNSEEN], **own, field=field)
+    for view, (found, unknown) in names.named(counts, names.LOOKUPS).items():
+        samples.add("lookups", found + unknown, **own, view=view)
+        samples.add("unknown_entities", unknown, **own, view=view)
+
+
+def _add_health(samples: Samples, health: Health, model: str) -> None:
+    samples.add("score_drift", health.score_drift, model=model)
+    for field in health.drift:
+        samples.add("input_drift", field.index, model=model, field=field.name)
+    for quality in health.quality:
+        samples.add("live_auc", quality.auc, model=model, version=quality.version)
+        samples.add("live_calibration", quality.calibration, model=model, version=quality.version)

@@ -14,16 +14,19 @@ from ...features.settings import RESERVED_PREFIX
 from ...features.sources.columns import Column
 from ...features.sources.snapshot import scan_snapshot, write_batch
 from ...infra.errors import DataRefused, UsageError
+from ...infra.ray_tasks import Mapper
 from ...infra.registry import Metrics
 from ...infra.storage import staged
 from ...trainers.evaluation import evaluate
-from ...trainers.metrics.segments import top_labels
+from ...trainers.metrics.segments import ranked_labels
 from .model import Model
 
 _FORMULA = r"^([=+@\t\r]|-[^0-9.]|-.*[^0-9.eE+-])"  # what a spreadsheet would run. A negative number is not.
 
 
-def score_tables(model: Model, path: str, top_k: int | None = None, keep: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+def score_tables(
+    model: Model, path: str, top_k: int | None = None, keep: Sequence[str] = (), mapper: Mapper = map
+) -> Iterator[pl.DataFrame]:
     """The kept columns, then `score`, or a column per segment, or `segment_1`, `score_1`, and so on."""
     if top_k and model.bundle.manifest.recipe.table.task == "click":
         raise UsageError("--top-k applies to segment models only.")
@@ -32,7 +35,7 @@ def score_tables(model: Model, path: str, top_k: int | None = None, keep: Sequen
     if clash := set(keep) & set(nothing.columns):
         raise UsageError(f"--keep {min(clash)}: the output has a column of that name already.")
     empty = True
-    for frame, scores in model.predict_files(path, kept):
+    for frame, scores in model.predict_files(path, kept, mapper):
         yield pl.DataFrame(
             [*(frame[column.target].alias(column.name) for column in kept), *_table(model, scores, top_k)]
         )
@@ -86,11 +89,20 @@ def evaluate_files(model: Model, path: str) -> Metrics:
         ).metrics
 
 
+def segment_lists(model: Model, scores: np.ndarray, top_k: int | None, threshold: float | str | None) -> pl.Series:
+    """For each row, a list of names and scores, best first."""
+    best, values = ranked_labels(scores, top_k, model.bundle.manifest.lowest(threshold))
+    kept = values >= 0
+    items = pl.DataFrame({"name": pl.Series(model.labels).gather(best[kept]), "score": values[kept]}).to_struct()
+    offsets = np.concatenate([[0], kept.sum(1).cumsum()])
+    return pl.Series("segments", pyarrow.LargeListArray.from_arrays(offsets, items.to_arrow()))
+
+
 def _table(model: Model, scores: np.ndarray, top_k: int | None) -> pl.DataFrame:
     if not top_k:
         return pl.DataFrame(scores, list(model.labels), orient="row")
-    best, names = top_labels(scores, top_k), pl.Series(model.labels)
+    (best, scores), names = ranked_labels(scores, top_k), pl.Series(model.labels)
     columns = {}
-    for rank, (indices, values) in enumerate(zip(best.T, np.take_along_axis(scores, best, 1).T, strict=True), 1):
+    for rank, (indices, values) in enumerate(zip(best.T, scores.T, strict=True), 1):
         columns |= {f"segment_{rank}": names.gather(indices), f"score_{rank}": values}
     return pl.DataFrame(columns)

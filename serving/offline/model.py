@@ -1,9 +1,10 @@
 """A stored version, for scoring frames and files."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,9 @@ from ...features.sources.files import list_files, source_like
 from ...features.sources.reading import SourceFile, convert, explain_absent
 from ...features.store.snapshots import ensure_snapshot
 from ...infra.errors import DataRefused
+from ...infra.ray_tasks import Mapper
 from ...infra.registry import Registry, Version
+from ...infra.storage import fetch_folder
 from ...infra.workspace import Workspace
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.metrics.probability import sigmoid
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from ...features.store.repository import Repository
 
 SCORES_PER_BLOCK = 1 << 22
+Block = tuple[pl.DataFrame, np.ndarray]
 
 
 def load_model(name: str, version: int | str | None = None, project: str | Path = ".") -> "Model":
@@ -64,14 +68,26 @@ class Model:
         )
         if misfits:
             raise DataRefused(misfits[0].explain(f"Row {misfits[0].row} of the frame"))
-        scores = np.concatenate([np.zeros((0, len(self.labels)), np.float32), *(s for _, s in self._score(typed))])
+        scores = np.concatenate([np.zeros((0, len(self.labels)), np.float32), *(s for _, s in self.score([typed]))])
         return scores[:, 0] if self.bundle.manifest.recipe.table.task == "click" else scores
 
-    def predict_files(self, path: str, keep: Sequence[Column] = ()) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    def predict_files(self, path: str, keep: Sequence[Column] = (), mapper: Mapper = map) -> Iterator[Block]:
+        files = self._files(path, to_score=True)
+        typed = (frame for f in files for frame in f.strictly_typed([*self._scoring_columns(f.column_names()), *keep]))
+        return self.score(typed, mapper)
+
+    def score(self, typed: Iterable[pl.DataFrame], mapper: Mapper = map) -> Iterator[Block]:
         """Blocks of typed rows, in order, each with its (rows, labels) probabilities."""
-        for file in self._files(path, to_score=True):
-            for frame in file.strictly_typed([*self._scoring_columns(file.column_names()), *keep]):
-                yield from self._score(frame)
+        size = max(1, SCORES_PER_BLOCK // len(self.labels))
+        waiting = deque[pl.DataFrame]()
+
+        def blocks() -> Iterator[pl.DataFrame]:
+            for block in (block for frame in typed for block in self._completed(frame).iter_slices(size)):
+                waiting.append(block)
+                yield block.select(self.bundle.fields.names)
+
+        for scores in mapper(_BlockScorer(self.workspace, self.version, self.bundle), blocks()):
+            yield waiting.popleft(), scores
 
     def labelled_rows(self, path: str) -> Iterator[pl.DataFrame]:
         """Typed rows with their labels and features, as training saw its own."""
@@ -102,13 +118,12 @@ class Model:
         timed = recipe.views and table.timestamp and table.timestamp.column in present
         return [*columns, time_column(table.timestamp)] if timed and table.timestamp else columns
 
-    def _score(self, typed: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    def _completed(self, typed: pl.DataFrame) -> pl.DataFrame:
         recipe = self.bundle.manifest.recipe
         typed = with_constants(typed, recipe.table)
         left_out = [column for column in input_columns(recipe.table, recipe.views) if column.name not in typed.columns]
         typed = typed.with_columns(column.blank(len(typed)) for column in left_out)
-        for frame in self._with_features(typed).iter_slices(max(1, SCORES_PER_BLOCK // len(self.labels))):
-            yield frame, sigmoid(np.concatenate(list(self.bundle.logits(rows_of(frame, recipe.fields)))))
+        return self._with_features(typed)
 
     def _with_features(self, frame: pl.DataFrame) -> pl.DataFrame:
         views = self.bundle.manifest.recipe.views
@@ -126,3 +141,22 @@ class Model:
         for name, view in self.bundle.manifest.recipe.views.items():
             ensure_snapshot(self.workspace, name, view)
         return Repository(self.workspace, self.registry)
+
+
+@dataclass(frozen=True)
+class _BlockScorer:
+    """Travels to another machine without its bundle, which each process there then loads once."""
+
+    workspace: Workspace
+    version: Version
+    bundle: Bundle | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _BlockScorer, (self.workspace, self.version)
+
+    def __call__(self, frame: pl.DataFrame) -> np.ndarray:
+        bundle = self.bundle or _loaded(fetch_folder(self.workspace.on_this_node(), self.version.bundle))
+        return sigmoid(np.concatenate(list(bundle.logits(rows_of(frame, bundle.fields)))))
+
+
+_loaded = lru_cache(1)(Bundle.load)

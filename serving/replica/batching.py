@@ -4,25 +4,27 @@ import asyncio
 
 import numpy as np
 
+from ..requests import MAX_ONGOING
 from .scorer import Columns, Scorer
 
 
 class Batcher:
     def __init__(self) -> None:
-        self._waiting: dict[Scorer, list[tuple[Columns, int, asyncio.Future[np.ndarray]]]] = {}
+        self._waiting: dict[tuple[Scorer, bool], list[tuple[Columns, int, asyncio.Future[np.ndarray]]]] = {}
 
-    def score(self, scorer: Scorer, columns: Columns, rows: int) -> asyncio.Future[np.ndarray]:
+    def score(self, scorer: Scorer, columns: Columns, rows: int, live: bool) -> asyncio.Future[np.ndarray]:
         loop = asyncio.get_running_loop()
-        if scorer not in self._waiting:
-            loop.call_soon(self._flush, scorer)
+        if (scorer, live) not in self._waiting:
+            loop.call_soon(self._flush, scorer, live)
         future = loop.create_future()
-        self._waiting.setdefault(scorer, []).append((columns, rows, future))
+        self._waiting.setdefault((scorer, live), []).append((columns, rows, future))
         return future
 
-    def _flush(self, scorer: Scorer) -> None:
-        waiting = [entry for entry in self._waiting.pop(scorer) if not entry[2].done()]  # drop those who left
+    def _flush(self, scorer: Scorer, live: bool) -> None:
+        waiting = [entry for entry in self._waiting.pop((scorer, live)) if not entry[2].done()]  # drop those who left
+        scorer.tally.saturated += len(waiting) * (len(waiting) >= MAX_ONGOING)
         try:
-            results = scorer.score([(columns, rows) for columns, rows, _ in waiting]) if waiting else []
+            results = scorer.score([(columns, rows) for columns, rows, _ in waiting], live) if waiting else []
         except Exception as error:
             for *_, future in waiting:
                 future.set_exception(error)

@@ -9,21 +9,19 @@ import numpy as np
 from ...features.encoding.frames import item_weights
 from ...features.encoding.hashing import hash_keys
 from ...features.rows import Ragged, Rows
-from ...features.settings import Fields, entity_columns
-from ...features.store.lookup import Lookup, Lookups
+from ...features.settings import entity_columns
+from ...features.store.lookup import Lookups
+from ...infra.errors import StoreUnreachable
 from ...infra.registry import Version
 from ...trainers.bundle import Bundle
 from ...trainers.metrics.probability import sigmoid
+from ...trainers.models.network import predict_logits
 from ..requests import PredictRequest, Refusal, as_items, as_key, as_number
+from .tally import Tally
 
 Columns = dict[str, list[Any]]  # per field: one value per row, or a single one that all rows share
 _ABSENT: Any = object()
-_KINDS = {as_number: "numeric", as_key: "categorical", as_items: "list"}
-
-
-def readers_of(fields: Fields) -> dict[str, Callable[[Any], Any]]:
-    kinds = ((fields.numeric, as_number), (fields.categorical, as_key), (fields.lists, as_items))
-    return {name: reader for names, reader in kinds for name in names}
+_READERS: dict[str, Callable[[Any], Any]] = {"numeric": as_number, "categorical": as_key, "list": as_items}
 
 
 class Scorer:
@@ -31,31 +29,44 @@ class Scorer:
         self.version, self.bundle = version, bundle
         recipe = bundle.manifest.recipe
         self.labels, self.task = bundle.manifest.labels, recipe.table.task
-        self._readers = dict.fromkeys(entity_columns(recipe.views), as_key) | readers_of(recipe.fields)
+        self._readers = {name: _READERS[kind] for name, kind in (recipe.kinds | recipe.fields.kinds).items()}
         self._constants: Columns = {
             name: [float(text) if name in recipe.table.numeric else as_key(text)]
             for name, text in recipe.table.training_only.items()
         }
-        self.inputs = {name: _KINDS[self._readers[name]] for name in recipe.sent}
-        self.required = set(recipe.required)
+        self.inputs, self.required = recipe.sent, set(recipe.required)
         self.sticky = [name for name in (recipe.table.group, *entity_columns(recipe.views)) if name]  # for a canary
-        self._views = [(lookups.of(name, view), view, view.blank) for name, view in recipe.views.items()]
-        self.unknown_entities = 0
+        self._views = [(name, lookups.of(name, view), view, view.blank) for name, view in recipe.views.items()]
+        self.tally = Tally(bundle)
 
     def warm(self) -> None:
         """Compile and page in what scoring needs, without the feature store, and fail if no number comes out."""
         blank = {name: [reader(None)] for name, reader in self._readers.items()}
-        if not np.isfinite(self.score([(blank, 1)])[0]).all():
+        if not np.isfinite(self.score([(blank, 1)], live=True)[0]).all():
             raise ValueError("its scores are not numbers")
+        self.tally = Tally(self.bundle)
 
-    def read(self, request: PredictRequest) -> Columns:
-        """The request's inputs, checked, and its entities' features. A row may bring a feature itself."""
+    def read(self, request: PredictRequest, live: bool = False, lacking: list[str] | None = None) -> Columns:
+        """The request's inputs, checked, and its entities' features. A row may bring a feature itself.
+
+        A view that does not answer raises, unless there is a list `lacking` to name it in.
+        """
         columns = dict(self._constants)
         for name in self.inputs:
             columns[name] = self._column(request, name, _ABSENT if name in self.required else self._readers[name](None))
         sent = set(request.context).union(*request.rows)
-        for lookup, view, blank in self._views:
-            found = self._look_up(lookup, [columns[key] for key in view.entity], blank)
+        for view_name, lookup, view, blank in self._views:
+            try:
+                rows = lookup(_keys([columns[key] for key in view.entity]))
+            except StoreUnreachable:
+                if lacking is None:
+                    raise
+                lacking.append(view_name)
+                rows = [None]
+            if live:
+                counts, unknown = self.tally.lookups[view_name], rows.count(None)
+                counts[:] = counts[0] + len(rows) - unknown, counts[1] + unknown
+            found = zip(*[row or blank for row in rows], strict=True)
             for name, values in zip(view.names, found, strict=True):
                 reader = self._readers[name]
                 stored = (
@@ -64,7 +75,7 @@ class Scorer:
                 columns[name] = self._overlay(request, name, stored) if name in sent else stored
         return columns
 
-    def score(self, requests: Sequence[tuple[Columns, int]]) -> list[np.ndarray]:
+    def score(self, requests: Sequence[tuple[Columns, int]], live: bool = False) -> list[np.ndarray]:
         """Probabilities, (rows, labels), for each request's columns and row count, from one pass of the network."""
         fields, counts = self.bundle.fields, [count for _, count in requests]
         total = sum(counts)
@@ -91,7 +102,10 @@ class Scorer:
 
         numeric = matrix(fields.numeric, lambda values: np.array(values, np.float64))  # None becomes NaN
         rows = Rows(numeric, matrix(fields.categorical, hash_keys), tuple(map(ragged, fields.lists)))
-        scores = sigmoid(np.concatenate(list(self.bundle.logits(rows))))
+        encoded = self.bundle.encoder.encode(rows)
+        scores = sigmoid(np.concatenate(list(predict_logits(self.bundle.network, encoded))))
+        if live:
+            self.tally.spread.add(rows, encoded, scores)
         return [scores] if len(requests) == 1 else np.split(scores, np.cumsum(counts)[:-1])
 
     def _column(self, request: PredictRequest, name: str, default: Any) -> list[Any]:
@@ -125,9 +139,8 @@ class Scorer:
         except TypeError as expected:
             raise Refusal(422, f'{place}: "{name}" is {repr(value)[:60]}, and must be {expected}.') from None
 
-    def _look_up(self, lookup: Lookup, entity: list[list[Any]], blank: Sequence[Any]) -> Sequence[Sequence[Any]]:
-        """A column per feature, as long as the longest key column."""
-        count = max(map(len, entity))
-        rows = lookup(list(zip(*(keys * (count // len(keys)) for keys in entity), strict=True)))
-        self.unknown_entities += rows.count(None)
-        return list(zip(*[row or blank for row in rows], strict=True))
+
+def _keys(entity: list[list[Any]]) -> list[tuple[Any, ...]]:
+    """As many as the longest key column has."""
+    count = max(map(len, entity))
+    return list(zip(*(keys * (count // len(keys)) for keys in entity), strict=True))

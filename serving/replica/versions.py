@@ -1,22 +1,28 @@
 """Keeps a replica's loaded versions in step with the registry."""
 
+import gc
 import logging
 import secrets
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...features.settings import View
 from ...features.store.lookup import Lookups
+from ...infra.errors import AdloomError
 from ...infra.registry import Aliases, Registry, Rollout
 from ...infra.workspace import Workspace
 from ...trainers.bundle import bundle_of
+from ..settings import Plan, ServingSettings
+from .recorder import Recorder
 from .scorer import Scorer
 from .trial import Trial
 
 POLL_S = 0.2
 HEARTBEAT_S = 3
+SAVE_S = 2
 RETRY_LOAD_S = 5
 
 log = logging.getLogger(__name__)
@@ -31,29 +37,45 @@ class Routes:
     rollout: Rollout | None = None
     trial: Trial | None = None
 
+    @property
+    def scorers(self) -> list[Scorer]:
+        return [*self.loaded.values(), *filter(None, [self.champion])]
+
 
 class Versions:
-    def __init__(self, workspace: Workspace, deployment: str) -> None:
+    def __init__(self, workspace: Workspace, deployment: str, settings: ServingSettings) -> None:
         self.workspace, self.registry = workspace, Registry(workspace)
-        self.lookups = Lookups(workspace, self.registry)
+        self.lookups = Lookups(workspace, self.registry, settings.feature_timeout_ms / 1000)
+        self.recorder, self.plan = Recorder(self.registry, settings.replicas.min), Plan()
         self.routes: dict[str, Routes] = {}
         self.views: dict[str, View] = {}
         self.last_live: dict[str, float] = {}  # by model, the time of the last request that was not a replay
         self._deployment, self._replica = deployment, secrets.token_hex(8)
         self._failures: dict[tuple[str, int], tuple[float, str]] = {}
         self._reported: tuple[float, dict[str, Any]] = (0, {})
-        self._stopped = threading.Event()
+        self._stopped, self._saver = (
+            threading.Event(),
+            threading.Thread(target=self._keep_saving, name="counts", daemon=True),
+        )
+        self._saving = threading.Lock()
         self.refresh()
 
     def follow(self) -> None:
         threading.Thread(target=self._follow, name="registry", daemon=True).start()
+        self._saver.start()
 
     def stop(self) -> None:
         self._stopped.set()
+        self._saver.join()
+
+    def save(self) -> None:
+        with self._saving:
+            self.recorder.save({s.tally: s.version for routes in self.routes.values() for s in routes.scorers})
 
     def refresh(self) -> None:
         self.routes = {model: self._routes(model, aliases) for model, aliases in self.registry.aliases().items()}
         self.views = {name: View.model_validate(view.definition) for name, view in self.registry.views().items()}
+        self.plan = Plan.stored(self.registry)
         state = {model: self._state(model, routes) for model, routes in self.routes.items()}
         if state != self._reported[1] or time.monotonic() - self._reported[0] > HEARTBEAT_S:
             self.registry.record_replica(self._replica, self._deployment, state)
@@ -63,11 +85,22 @@ class Versions:
         while not self._stopped.wait(POLL_S):
             try:
                 self.refresh()
-            except Exception:
-                log.exception("The registry does not answer. The loaded champions keep serving.")
+            except Exception as error:
+                log.warning("The loaded champions keep serving. %s", error)
                 # Its lease cannot be read, so a rollout must count as over.
                 self.routes = {model: Routes(routes.champion, routes.loaded) for model, routes in self.routes.items()}
                 self._stopped.wait(HEARTBEAT_S)
+        with suppress(AdloomError):  # so that no rollout waits for it
+            self.registry.forget_replica(self._replica)
+
+    def _keep_saving(self) -> None:
+        last = False
+        while not last:
+            last = self._stopped.wait(SAVE_S)
+            try:
+                self.save()
+            except Exception as error:
+                log.warning("Counts and predictions are kept for later. %s", error)
 
     def _routes(self, model: str, aliases: Aliases) -> Routes:
         old = self.routes.get(model, Routes())
@@ -96,6 +129,7 @@ class Versions:
             self._failures[model, number] = time.monotonic() + RETRY_LOAD_S, str(error)
             return None
         self._failures.pop((model, number), None)
+        gc.freeze()  # else each full collection walks all that loading has imported and compiled, for 35 ms
         return scorer
 
     def _state(self, model: str, routes: Routes) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from adloom.features.sources.snapshot import scan_snapshot
-from adloom.flows.steps.dataset import split_and_join
 from adloom.flows.steps.gate import rivals
 from adloom.flows.steps.run import OpenRun
+from adloom.flows.steps.split import split_and_join
 from adloom.flows.steps.validate import validate
 
 

@@ -45,6 +45,11 @@ def test_one_bad_day_cannot_hide_among_good_ones(feed, days, words):
     assert feed.check().outcome == "refused"  # nor behind a newer one
 
 
+def test_a_past_day_that_is_rewritten_with_as_many_rows_is_judged_again(feed, days):
+    feed.write("data/04.parquet", days[4].with_columns(pl.col("x") * 100))
+    assert any("typical size" in line and "2026-01-05" in line for line in feed.check().reasons)
+
+
 def test_a_file_delivered_twice_is_refused_and_cannot_be_accepted(feed):
     shutil.copy(feed.root / "data/03.parquet", feed.root / "data/03 (1).parquet")
     assert "is a copy of" in feed.check().reasons[0]

@@ -59,8 +59,8 @@ def spoil(monkeypatch, change):
     """Version 2 misbehaves in the replica, but only once parity is behind it."""
     score = Scorer.score
 
-    def spoiled(self, requests):
-        scores = score(self, requests)
+    def spoiled(self, requests, live=False):
+        scores = score(self, requests, live)
         return [change(s) for s in scores] if self.version.number == 2 and requests[0][1] == 1 else scores
 
     monkeypatch.setattr(Scorer, "warm", lambda self: None)
@@ -112,7 +112,7 @@ def test_a_challenger_that_misbehaves_on_live_requests_is_rolled_back(shipped, m
 
 def test_scores_that_differ_over_http_stop_the_rollout_before_any_traffic(shipped, monkeypatch):
     score = Scorer.score
-    monkeypatch.setattr(Scorer, "score", lambda self, requests: [s * 0.99 for s in score(self, requests)])
+    monkeypatch.setattr(Scorer, "score", lambda *given, **named: [s * 0.99 for s in score(*given, **named)])
     assert "differ from its offline scores" in shipped.promote().reasons[0]
 
 
@@ -167,7 +167,9 @@ def test_a_rollout_may_wait_for_approval_and_a_second_run_is_told_that_one_is_go
 
 def test_a_canary_keeps_each_entity_on_one_version(folder, clicks, until):
     folder.model(clicks().with_columns(user=pl.int_range(pl.len())), group="user").ship()
-    transitions.begin_rollout(folder.registry, folder.registry.version("m", folder.train().version))
+    transitions.begin_rollout(
+        folder.registry, folder.registry.version("m", folder.train().version), folder.registry.start_run("m")
+    )
     transitions.advance_rollout(folder.registry, "m", Rollout(2, "canary", 25))
     until(lambda: folder.versions.routes["m"].trial)
 

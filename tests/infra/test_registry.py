@@ -1,11 +1,12 @@
-from datetime import timedelta
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from adloom.infra.errors import AdloomError, UsageError
-from adloom.infra.registry import Rollout, tables, transitions
+from adloom.infra.registry import Rollout, predictions, tables, traffic, transitions
 
 
 @pytest.fixture
@@ -17,9 +18,13 @@ def add(registry):
     return registry.add_version("m", "key", "print", {"auc": 0.7}, registry.start_run("m"))
 
 
+def stage(registry, version):
+    transitions.begin_rollout(registry, version, version.run_id)
+
+
 def ship(registry):
     version, champion = add(registry), registry.aliases_of("m").champion
-    transitions.begin_rollout(registry, version)
+    stage(registry, version)
     assert transitions.promote(registry, version, replaces=champion, anchors=True, reason="")
     return version
 
@@ -41,7 +46,7 @@ def test_a_registry_from_a_newer_release_is_refused(folder, registry):
 def test_a_promotion_needs_the_champion_that_it_was_judged_against(registry):
     ship(registry)
     late = add(registry)
-    transitions.begin_rollout(registry, late)
+    stage(registry, late)
     assert not transitions.promote(registry, late, replaces=None, anchors=True, reason="")
     assert registry.aliases_of("m").champion == 1
 
@@ -49,7 +54,7 @@ def test_a_promotion_needs_the_champion_that_it_was_judged_against(registry):
 def test_a_lapsed_lease_ends_the_rollout_for_good(registry, monkeypatch):
     version = add(registry)
     monkeypatch.setattr(transitions, "LEASE", timedelta(seconds=-1))
-    transitions.begin_rollout(registry, version)
+    stage(registry, version)
     monkeypatch.undo()
     assert registry.aliases_of("m").rollout is None
     assert not transitions.renew_lease(registry, version)
@@ -76,7 +81,7 @@ def test_a_rollback_never_returns_to_a_version_that_was_abandoned(registry):
 
 def test_a_rollback_during_a_canary_ends_it_and_keeps_the_champion(registry):
     ship(registry), ship(registry)
-    transitions.begin_rollout(registry, add(registry))
+    stage(registry, add(registry))
     transitions.advance_rollout(registry, "m", Rollout(3, "canary", 25))
     assert transitions.roll_back(registry, "m") == 2
     assert registry.aliases_of("m").rollout is None
@@ -89,8 +94,42 @@ def test_a_rollback_cannot_ship_a_version_that_never_passed(registry):
 
 
 def test_a_new_run_closes_the_one_that_died(registry):
-    registry.start_run("m"), registry.start_run("m")
-    assert [run.outcome for run in registry.runs("m", 5)] == [None, "failed"]
+    with registry.locks.hold("run-m"):
+        dead, _ = registry.start_run("m"), registry.start_run("m")
+        assert [run.outcome for run in registry.runs("m", 5)] == [None, "failed"]
+        with pytest.raises(AdloomError, match="lost its lock"):
+            registry.add_version("m", "key", "print", {}, dead)
+    assert registry.runs("m", 1)[0].outcome == "failed"  # its lock is free, so its process is gone
+
+
+def test_counts_that_many_replicas_add_at_once_all_arrive(registry):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: traffic.add_counts(registry, "m", 1, {"rows": [1], "bins": [2, 0.5]}), range(40)))
+    assert traffic.lifetime_counts(registry, "m", [1]) == {1: {"rows": [40], "bins": [80, 20]}}
+    assert traffic.total(own for *_, own in traffic.recent_counts(registry, "m", timedelta(hours=1)))["rows"] == [40]
+    traffic.forget_counts(registry, "m", datetime.now(UTC))
+    assert not traffic.recent_counts(registry, "m", timedelta(hours=1)) and traffic.lifetime_counts(registry, "m", [1])
+
+
+def test_the_prediction_log_is_cut_to_its_age_and_its_size(registry, monkeypatch):
+    now, size = datetime.now(UTC), predictions.ENTRY_BYTES + 4
+    entries = [predictions.Prediction(f"r{i}", "m", 1, now - timedelta(hours=i), b"1234") for i in range(10)]
+    predictions.log_predictions(registry, entries)
+    predictions.add_feedback(registry, "m", [("r0", 0, 1), ("r9", 0, None), ("unknown", 0, 1)])
+    monkeypatch.setattr(predictions, "EARLY_FEEDBACK", timedelta(0))
+    for before, most, left in ((now - timedelta(hours=7.5), 100, 8), (now - timedelta(days=9), 3, 3)):
+        predictions.forget_predictions(registry, "m", before, most * size)
+        kept = predictions.predictions_since(registry, "m", now - timedelta(days=9), only_labelled=False)
+        assert sorted(kept, key=lambda entry: entry.request_id) == entries[:left]
+    assert predictions.feedback_since(registry, "m", now - timedelta(days=9)) == [("r0", 0, 1)]
+
+
+def test_a_removed_version_is_never_a_rollback_target_and_an_alias_is_never_removed(registry):
+    first, second, third, fourth = (ship(registry) for _ in range(4))
+    assert [registry.remove_version(version) for version in (second, third, fourth)] == [True, False, False]
+    with pytest.raises(UsageError, match="Retention"):
+        transitions.roll_back(registry, "m", to=second.number)
+    assert [transitions.roll_back(registry, "m") for _ in range(2)] == [third.number, first.number]
 
 
 @pytest.mark.parametrize(("which", "message"), [(None, "--version latest"), ("7", "latest is 1"), ("x", "no version")])

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,8 @@ import polars as pl
 import psutil
 import pytest
 
-from adloom.flows.engines.owner import Engines, running_addresses
+from adloom.flows.engines.addresses import local_up
+from adloom.flows.engines.owner import Engines
 from adloom.flows.operations.service import roll_back
 from adloom.flows.pipelines import promote_stored
 from adloom.flows.steps.run import conduct
@@ -101,16 +101,30 @@ def test_the_same_data_and_settings_train_nothing(demo):
     assert [run["outcome"] for run in demo.folder.json("run")["runs"]] == ["unchanged", "unchanged"]
 
 
-def test_a_schedule_added_to_the_project_file_runs_by_itself(demo, until):
-    file, registry = demo.folder.root / "adloom.yaml", demo.folder.registry
-    text, before = file.read_text(), registry.runs("segments", 1)[0].id
-    file.write_text(text + "    schedule: not cron\n")
-    time.sleep(1.5)
-    file.write_text(text + '    schedule: "*/2 * * * * *"\n')
-    until(lambda: registry.runs("segments", 1)[0].id > before)
-    file.write_text(text)
-    assert until(lambda: registry.run(before + 1).outcome) == "unchanged"
-    until(lambda: not demo.folder.project.workspace.is_locked("run-segments"))
+def test_the_dashboard_is_at_the_root_and_prefect_has_each_runs_steps_and_reports(demo, until):
+    assert "Rolled back" in demo.client.get("/").text
+    up = local_up(demo.folder.project.workspace)
+    login = tuple(up.prefect_password.split(":"))
+    with httpx.Client(base_url=f"http://127.0.0.1:{up.prefect_port}/api", auth=login, trust_env=False) as prefect:
+
+        def listed(kind, key):
+            return {each[key] for each in prefect.post(f"/{kind}/filter", json={}).json()}
+
+        assert {name.split()[0] for name in listed("deployments", "name")} == {
+            "ctr",
+            "segments",
+            "user_profile",
+            "ad_details",
+        }
+        assert {"ctr-data-checks", "ctr-gate", "segments-gate"} <= listed("artifacts", "key")
+        until(lambda: {"validate", "fit", "gate", "roll out"} <= listed("task_runs", "name"))
+        assert prefect.post("/flows/filter", json={}, auth=("adloom", "guess")).status_code == 401
+
+
+def test_a_rejected_run_repeats_its_verdict_without_training(demo):
+    worse = ["--set", "features=[ad_details]", "--set", "train.epochs=3"]
+    (run,) = demo.folder.json("run", "ctr", *worse, status=3)["runs"]
+    assert (run["version"], run["outcome"]) == (2, "rejected") and "nothing was trained" in " ".join(run["reasons"])
 
 
 def test_a_file_that_lacks_a_column_is_refused_with_exit_4(demo):
@@ -155,7 +169,7 @@ def test_twenty_promotions_and_rollbacks_under_load_lose_no_request_and_each_ans
     shutil.move(demo.folder.bundle_folder(5, "ctr"), demo.folder.root / "moved")
     broken.network.bias.fill_(float("nan"))
     broken.save(demo.folder.bundle_folder(5, "ctr"))
-    engines = Engines(project.workspace, running_addresses(project.workspace))
+    engines = Engines(project.workspace, local_up(project.workspace))
 
     def ask():
         while len(answers) < 100_000 and not over.wait(0.005):
@@ -185,7 +199,7 @@ def test_the_flow_works_as_a_subflow_of_a_users_own(demo):
     code = (
         "import os; os.environ.update(DO_NOT_TRACK='1', PREFECT_HOME='prefect-home',"
         f"PREFECT_API_URL='http://127.0.0.1:{record['prefect_port']}/api',"
-        f"PREFECT_API_AUTH_STRING='adloom:{record['token']}')\n"
+        f"PREFECT_API_AUTH_STRING='{record['prefect_password']}')\n"
         "from adloom.flows import retrain; from prefect import flow\n"
         "print(flow(lambda: retrain('segments').outcome, name='mine')())"
     )

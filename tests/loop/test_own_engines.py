@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import signal
 import subprocess
 from itertools import islice
@@ -19,14 +20,19 @@ def head(path, lines):
         return [line.rstrip("\n") for line in islice(text, lines)]
 
 
-def test_ctrl_c_during_training_exits_with_130_and_leaves_no_process_behind(folder, clicks):
-    folder.model(clicks(), train={"epochs": 100_000, "patience": 100_000})
+def test_a_killed_worker_resumes_and_ctrl_c_then_exits_with_130_and_leaves_no_process_behind(folder, clicks):
+    folder.model(clicks(), train={"epochs": 100_000, "patience": 100_000, "checkpoint_seconds": 0})
     with folder.start("run", stderr=subprocess.PIPE) as run:
-        assert any("epoch" in line for line in run.stderr)
+        epochs = (int(found[1]) for line in run.stderr if (found := re.search(r"epoch (\d+)", line)))
+        reached = next(epoch for epoch in epochs if epoch > 20)
         engines = psutil.Process(run.pid).children(recursive=True)
+        (worker,) = [p for p in engines if "RayTrainWorker" in " ".join(p.cmdline())]
+        worker.kill()
+        assert next(epochs) > reached / 2  # the first line after the restart, which from scratch would say 1
+        engines += psutil.Process(run.pid).children(recursive=True)
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 130 and "Interrupted" in run.stderr.read()
-    assert engines and not [p for p in engines if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert not [p for p in engines if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_criteo_and_bibtex_ship_and_serve_the_scores_of_predict(folder, real_data, until):
@@ -45,18 +51,13 @@ def test_criteo_and_bibtex_ship_and_serve_the_scores_of_predict(folder, real_dat
         for line in head(criteo, 200)
     ]
     entries = [{"features": {pair.split(":")[0]: 1 for pair in line.split()[1:]}} for line in head(bibtex, 201)[1:]]
-    port, project = free_port(), folder.root / "adloom.yaml"
-    project.write_text(project.read_text() + "features: {v: {source: v.csv, entity: id, numeric: a, refresh: 2s}}\n")
-    folder.write("v.csv", "id,a\n1,5\n")
+    port = free_port()
     with folder.start("up", "--port", port, stdout=subprocess.PIPE) as up:
         try:
             assert "Serving on" in up.stdout.readline()
             with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1/models", trust_env=False) as client:
                 scores = client.post("/ctr/predict", json={"rows": impressions}).json()["scores"]
                 lists = client.post("/segments/predict", json={"rows": entries}).json()["segments"]
-                folder.write("v.csv", "id,a\n1,6\n")  # and `up` refreshes views by itself
-                lookup = f"http://127.0.0.1:{port}/v1/features/v"
-                until(lambda: client.post(lookup, json={"keys": [1]}).json()["rows"] == [{"a": 6}])
             engines = psutil.Process(up.pid).children(recursive=True)
         finally:
             up.kill()  # the engines must end even so

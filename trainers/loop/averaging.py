@@ -25,7 +25,8 @@ class WeightAverage:
             average.lerp_(current, share)
 
     def state(self) -> tuple[int, dict[str, Tensor]]:
-        return self._updates, {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        """Its tensors are those of the average, and change with it."""
+        return self._updates, dict(self.network.state_dict())
 
     def restore(self, state: tuple[int, dict[str, Tensor]]) -> None:
         self._updates = state[0]

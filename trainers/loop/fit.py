@@ -3,8 +3,9 @@
 import copy
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from .feed import Feed
 from .memory import reuse_freed_memory
 from .optimizer import Optimizer
 from .step import make_step, summed_loss
+from .warm import Memory
 
 AVERAGES_PER_PASS = 8
 LEAST_GAIN = 1e-4  # of the validation loss, for an epoch to count as progress
@@ -37,6 +39,18 @@ class Epoch:
     share_done: float  # a guess, since early stopping decides
 
 
+@dataclass
+class Progress:
+    """Where training stands, in plain values."""
+
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    best_loss: float = math.inf
+    best_epoch: int = 1
+    last_gain: int = 0  # the last epoch that counted as progress
+    order: Any = None  # the shuffle's generator, as it was when the current epoch began
+    steps: int = 0  # done in that epoch
+
+
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise UsageError("train.device is cuda, but torch sees no GPU. Use `device: auto`, or install a CUDA build.")
@@ -46,7 +60,15 @@ def choose_device(name: str) -> torch.device:
 class Trainer:
     """Iterate `epochs`, then call `finish`. Every worker ends with the same weights."""
 
-    def __init__(self, shape: Shape, settings: Training, training: Examples, validation: Examples) -> None:
+    def __init__(
+        self,
+        shape: Shape,
+        settings: Training,
+        training: Examples,
+        validation: Examples,
+        start: tuple[dict[str, Tensor], Memory] | None = None,
+    ) -> None:
+        """`start` is the weights and the memory of an earlier fit, to continue from."""
         assert settings.batch_size
         self.settings, device = settings, choose_device(settings.device)
         reuse_freed_memory()
@@ -54,39 +76,68 @@ class Trainer:
         self._random = np.random.default_rng(settings.seed)
         self._network = build_network(shape)
         self._network.bias.data.copy_(_prior_logits(training, shape.labels))
+        if start:
+            self._network.load_state_dict(start[0])
         self._network.to(device)
-        torch.manual_seed(settings.seed + 1 + workers.rank())  # the same start everywhere, but not the same dropout
         counts = _id_counts(training, sum(shape.vocabularies), settings.negative_rate).to(device)
         positives = int(np.count_nonzero(np.diff(training.labels.offsets)))
         rows = positives + (len(training) - positives) * settings.negative_rate
-        self._optimizer = Optimizer(self._network, shape, settings, counts, rows)
+        self._optimizer = Optimizer(self._network, shape, settings, counts, rows, start[1] if start else None)
         self._step = make_step(self._network, self._optimizer, settings, fixed_shapes=not shape.lists)
         self._training = Feed(training, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
         self._validation = replace(self._training, examples=validation)
         self._average = WeightAverage(self._network, settings.averaging)
-        self._best, self._best_epoch, self._shape = self._average.state(), 1, shape
+        cuda = device.type == "cuda"
+        self._generator = (
+            torch.cuda.default_generators[torch.cuda.current_device()] if cuda else torch.default_generator
+        )
+        self._best, self._shape, self.progress = None, shape, Progress()
 
-    def epochs(self) -> Iterator[Epoch]:
-        """Until `patience` epochs bring no better validation loss. Leaves the best weights in the average."""
-        checks = replace(self._validation, batch_size=EVALUATION_ROWS)
-        best_loss, best_number, last = math.inf, 0, self.settings.epochs
-        if not len(checks.examples):
-            last = min(last, BLIND_EPOCHS)
-        for number in range(1, last + 1):
+    def epochs(self, pause: Callable[["Trainer"], None] = lambda _: None) -> Iterator[Epoch]:
+        """Until `patience` epochs bring no better validation loss. Leaves the best weights in the average.
+
+        `pause` is called several times an epoch, at points from which `state` can resume.
+        """
+        checks, progress = replace(self._validation, batch_size=EVALUATION_ROWS), self.progress
+        last = self.settings.epochs if len(checks.examples) else min(self.settings.epochs, BLIND_EPOCHS)
+        for number in range(len(progress.epochs) + 1, last + 1):
             started = time.perf_counter()
-            rows = self._epoch()
+            rows = self._epoch(pause)
             seconds, loss = time.perf_counter() - started, _mean_loss(self._average.network, checks)
-            if loss < best_loss * (1 - LEAST_GAIN) or not len(checks.examples):
-                best_number = number
-            if loss <= best_loss:
-                self._best, self._best_epoch, best_loss = self._average.state(), number, loss
-            end = min(last, best_number + self.settings.patience)
-            yield Epoch(number, rows, seconds, loss if math.isfinite(loss) else 1e300, number / end)
+            if loss < progress.best_loss * (1 - LEAST_GAIN) or not len(checks.examples):
+                progress.last_gain = number
+            end = min(last, progress.last_gain + self.settings.patience)
+            if loss <= progress.best_loss:
+                self._best = None if number == end else copy.deepcopy(self._average.state())
+                progress.best_epoch, progress.best_loss = number, loss
+            epoch = Epoch(number, rows, seconds, loss if math.isfinite(loss) else 1e300, number / end)
+            progress.epochs.append(asdict(epoch))
+            yield epoch
             if number == end:
                 break
-        if not math.isfinite(best_loss):
+        if not math.isfinite(progress.best_loss):
             raise AdloomError("Training diverged: its loss is not a number. Lower train.learning_rate.")
-        self._average.restore(self._best)
+        if self._best:
+            self._average.restore(self._best)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "network": dict(self._network.state_dict()),
+            "optimizer": self._optimizer.state(),
+            "average": self._average.state(),
+            "best": self._best,
+            "progress": asdict(self.progress),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._network.load_state_dict(state["network"])
+        self._optimizer.restore(state["optimizer"])
+        self._average.restore(state["average"])
+        self._best, self.progress = state["best"], Progress(**state["progress"])
+        self._random.bit_generator.state = self.progress.order
+
+    def memory(self) -> Memory:
+        return self._optimizer.memory()
 
     def best_network(self) -> Network:
         """On the CPU, ready to score."""
@@ -104,23 +155,32 @@ class Trainer:
             return self.best_network()
         validation = self._validation.examples
         again = Trainer(self._shape, self.settings, self._training.examples + validation, validation)
-        for _ in range(self._best_epoch):
+        for _ in range(self.progress.best_epoch):
             again._epoch()
+        self._optimizer = again._optimizer
         return again.best_network()
 
-    def _epoch(self) -> int:
-        rows = self._pass(self._training)
+    def _epoch(self, pause: Callable[["Trainer"], None] = lambda _: None) -> int:
+        rows = self._pass(self._training, pause)
         self._optimizer.adapt(self._average.network)
         return rows
 
-    def _pass(self, feed: Feed) -> int:
-        rows, steps = 0, 0
+    def _pass(self, feed: Feed, pause: Callable[["Trainer"], None] = lambda _: None) -> int:
+        rows, steps, progress = 0, 0, self.progress
         every = max(1, int(len(feed.examples) * self.settings.negative_rate) // feed.batch_size // AVERAGES_PER_PASS)
+        progress.order = self._random.bit_generator.state
         for steps, batch in enumerate(feed.shuffled(self._random, self.settings.negative_rate), 1):
+            if steps <= progress.steps:
+                continue
+            if (steps - 1) % every == 0:  # so that dropout is the same after a resume, and differs between workers
+                self._generator.manual_seed(hash((progress.order["state"]["state"], steps, workers.rank())))
             self._step(batch)
             rows += len(batch.targets) * feed.workers
             if steps % every == 0:
                 self._average.update()
+                progress.steps = steps
+                pause(self)
+        progress.steps = 0
         if steps % every and not self.settings.averaging:
             self._average.update()
         if self._network.bias.is_cuda:

@@ -29,6 +29,13 @@ class Muon:
             size = self._rate * ADAM_RMS * max(matrix.shape) ** 0.5
             matrix.mul_(1 - self._rate * self._decay).add_(_orthogonal(direction.to(self._dtype)), alpha=-size)
 
+    def state_dict(self) -> dict[str, list[Tensor]]:
+        return {"velocities": list(self._velocities.values())}
+
+    def load_state_dict(self, state: dict[str, list[Tensor]]) -> None:
+        for own, saved in zip(self._velocities.values(), state["velocities"], strict=True):
+            own.copy_(saved)
+
     def zero_grad(self) -> None:
         for matrix in self._velocities:
             matrix.grad = None

@@ -1,5 +1,7 @@
 """Which rule updates which weights, and with which penalty."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,7 @@ from . import workers
 from .muon import Muon
 from .priors import Prior
 from .tables import TouchedRows
+from .warm import PER_ID, Memory
 
 REFERENCE_COUNT = 100  # a segment model's id that is this common has a penalty of exactly `l2`
 MUON_RATE = 3.0  # times the learning rate
@@ -20,8 +23,22 @@ MUON_RATE = 3.0  # times the learning rate
 class Optimizer:
     """Tables get row-wise Adagrad, hidden matrices Muon or Adam, and the rest Adam."""
 
-    def __init__(self, network: Network, shape: Shape, settings: Training, counts: Tensor, rows: float) -> None:
-        """`counts` is how often an epoch meets each id, and `rows` is the length of an epoch."""
+    def __init__(
+        self,
+        network: Network,
+        shape: Shape,
+        settings: Training,
+        counts: Tensor,
+        rows: float,
+        earlier: Memory | None = None,
+    ) -> None:
+        """`counts` is how often an epoch meets each id, and `rows` is the length of an epoch.
+
+        With the memory of an `earlier` fit, both are cumulative, and each field keeps the L2 that it learnt there.
+        """
+        if earlier:
+            counts, rows = counts + earlier[f"{PER_ID}counts"].to(counts.device), rows + float(earlier["rows"])
+        self._counts, self._rows = counts, rows
         rate, device, clicks = settings.learning_rate or 0, counts.device, isinstance(network, ClickNetwork)
         shares = 1 / counts.clamp(min=1)
         if not clicks:  # a common key speaks of few of the many labels, so most of its weights should be nearer zero
@@ -33,10 +50,6 @@ class Optimizer:
             for module in network.modules()
             if isinstance(module, nn.Embedding | nn.EmbeddingBag)
         ]
-        for table in self._tables:
-            # An id that training never met, such as "unseen", may be common among the validation rows. Adagrad's
-            # first step grows with the occurrences in a batch, and nothing would follow to correct it.
-            table.squares.masked_fill_(counts == 0, torch.inf)
         self._share = min(1, (settings.batch_size or 1) / rows)  # of an epoch, in one step
         self._numeric_l2 = settings.numeric_l2 or 0
         self._autodis = [
@@ -47,7 +60,7 @@ class Optimizer:
         adapted = [(table.weight, table.prior) for table in self._tables if clicks and settings.l2]
         adapted += [(module.own, prior) for module, prior in self._autodis if settings.numeric_l2]
         names: dict[Tensor, str] = {parameter: name for name, parameter in network.named_parameters()}
-        self._adapted = {names[parameter]: prior for parameter, prior in adapted if settings.adapt_l2}
+        self._adapted = {names[parameter]: prior for parameter, prior in adapted if settings.adapt_l2 and not earlier}
 
         self._dense = [p for p in names if p.numel() and all(p is not table.weight for table in self._tables)]
         matrices = [p for p in self._dense if p.ndim == 2 and min(p.shape) > 1 and not names[p].endswith("missing")]
@@ -59,6 +72,37 @@ class Optimizer:
         else:
             groups.append({"params": matrices, "weight_decay": decay})
         self._rules.append(torch.optim.AdamW(groups, rate, fused=True, capturable=counts.is_cuda))
+        for name, tensor in self._learnt().items() if earlier else ():
+            tensor.copy_((earlier or {})[name].nan_to_num(posinf=0))
+        for table in self._tables:
+            # An id that training never met, such as "unseen", may be common among the validation rows. Adagrad's
+            # first step grows with the occurrences in a batch, and nothing would follow to correct it.
+            table.squares.masked_fill_(counts == 0, torch.inf)
+
+    def memory(self) -> Memory:
+        """What a warm start needs."""
+        sizes = {f"{PER_ID}counts": self._counts, "rows": torch.tensor(self._rows, dtype=torch.float64)}
+        return {name: tensor.cpu() for name, tensor in (self._learnt() | sizes).items()}
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint needs."""
+        return {"tensors": self._running(), "rules": [rule.state_dict() for rule in self._rules]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for own, saved in zip(self._running(), state["tensors"], strict=True):
+            own.copy_(saved)
+        for rule, saved in zip(self._rules, state["rules"], strict=True):
+            rule.load_state_dict(saved)
+
+    def _learnt(self) -> dict[str, Tensor]:
+        learnt = {f"strengths/{index}": prior.strengths for index, (_, prior) in enumerate(self._autodis)}
+        for index, table in enumerate(self._tables):
+            learnt |= {f"{PER_ID}squares/{index}": table.squares, f"{PER_ID}strengths/{index}": table.prior.strengths}
+        return learnt
+
+    def _running(self) -> list[Tensor]:
+        priors = [*(table.prior for table in self._tables), *(prior for _, prior in self._autodis)]
+        return [*self._learnt().values(), *(prior.information for prior in priors)]
 
     @torch.no_grad()
     def step(self) -> None:

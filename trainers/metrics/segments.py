@@ -46,6 +46,14 @@ def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
     return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable"), 1)
 
 
+def ranked_labels(scores: np.ndarray, k: int | None, lowest: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """As `top_labels`, and their scores. One that is below its label's `lowest` comes last, as -1."""
+    if lowest is not None:
+        scores = np.where(scores >= lowest, scores, -1)
+    best = top_labels(scores, k or scores.shape[1])
+    return best, np.take_along_axis(scores, best, 1)
+
+
 def _at_cutoffs(scored: Scored) -> dict[str, float]:
     """Precision and nDCG, as means over all rows. A row without labels scores zero."""
     labels, rows = scored.matrix.shape

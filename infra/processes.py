@@ -1,4 +1,4 @@
-"""Ends processes that adloom started."""
+"""Ends the processes that adloom started, and sets their priority."""
 
 import contextlib
 import os
@@ -46,3 +46,10 @@ def led_by(leader: int) -> list[psutil.Process]:
             if os.getsid(process.pid) == leader:
                 members.append(process)
     return members
+
+
+def yield_to_scoring(process: psutil.Process) -> None:
+    """Lower its priority. On Linux each thread has its own."""
+    for thread in {process.pid, *(thread.id for thread in process.threads() if psutil.LINUX)}:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, thread, 10)

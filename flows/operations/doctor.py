@@ -1,0 +1,133 @@
+"""`adloom doctor`: tries each connection as adloom uses it, and says what to fix."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from ...features.sources.files import list_files
+from ...features.store.online import OnlineRows, online_address, view_id
+from ...infra.errors import AdloomError
+from ...infra.ray_node import require_cluster
+from ...infra.registry import Registry
+from ...infra.storage import artifacts_of, fetch_folder
+from ...infra.webhook import post_alert
+from ...serving.access import Access
+from ...trainers.manifest import read_manifest
+from ..engines.owner import require_shared_services
+from ..project.settings import Project
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    passed: bool
+    message: str
+
+
+def examine(project: Project, send_test_alert: bool) -> list[Finding]:
+    checks: dict[str, Callable[[Project], str]] = {
+        "registry": _registry,
+        "artifacts": _artifacts,
+        "champions": _champions,
+        "online features": _features,
+        "sources": _sources,
+        "Ray": _ray,
+        "Prefect": _prefect,
+        "API keys": _keys,
+        "webhook": lambda project: _webhook(project, send_test_alert),
+    }
+    findings = []
+    for name, check in checks.items():
+        try:
+            findings.append(Finding(name, True, check(project)))
+        except (AdloomError, OSError) as error:
+            findings.append(Finding(name, False, " ".join(str(error).splitlines())))
+    return findings
+
+
+def _registry(project: Project) -> str:
+    registry, workspace = Registry(project.workspace), project.workspace
+    registry.set_note("doctor", True)
+    left_behind = workspace != workspace.embedded() and (workspace.state / "registry.db").exists()
+    if left_behind and not registry.aliases() and Registry(workspace.embedded()).aliases():
+        raise AdloomError("It is empty, and .adloom has versions. Copy them with `adloom move`.")
+    return f"{registry.engine.dialect.name}, readable and writable"
+
+
+def _artifacts(project: Project) -> str:
+    storage, folder = artifacts_of(project.workspace), f"doctor/{secrets.token_hex(8)}"
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch) / "probe").write_text("adloom")
+        storage.put(file, f"{folder}/probe")
+        storage.get(f"{folder}/probe", file)
+        storage.remove(storage.list(folder))
+    return f"{project.workspace.artifacts}: written, read, listed and removed"
+
+
+def _champions(project: Project) -> str:
+    registry = Registry(project.workspace)
+    served = [registry.version(model, n) for model, aliases in registry.aliases().items() for n in aliases.served]
+    for version in served:
+        read_manifest(fetch_folder(project.workspace, version.bundle), verify=True)
+    return f"{len(served)} bundle(s) in use match their checksums"
+
+
+def _features(project: Project) -> str:
+    online = OnlineRows(online_address(project.workspace), Registry(project.workspace).identity)
+    online.edition("doctor")
+    views = {name: view for name, view in project.settings.features.items() if view.source}
+    if absent := [name for name, view in views.items() if not online.edition(view_id(name, view))]:
+        raise AdloomError(f"Not online: {', '.join(absent)}. Run `adloom materialize`.")
+    return f"{'Redis' if project.workspace.redis_url else 'SQLite'}, with {len(views)} view(s)"
+
+
+def _sources(project: Project) -> str:
+    owners = [*project.settings.models.values(), *project.settings.features.values()]
+    return f"{sum(len(list_files(o.source, project.workspace.root)) for o in owners if o.source)} file(s) found"
+
+
+def _ray(project: Project) -> str:
+    if not (address := project.workspace.ray_address):
+        return "started on this machine, when it is needed"
+    require_cluster(address, dict(os.environ))
+    require_shared_services(project)
+    return f"the cluster at {address} answers"
+
+
+def _prefect(_: Project) -> str:
+    if not (url := os.environ.get("PREFECT_API_URL")):
+        return "started on this machine, when it is needed"
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    from prefect import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_work_pools(limit=1)
+    except httpx.HTTPStatusError as error:
+        advice = "PREFECT_API_URL must end in /api, and PREFECT_API_AUTH_STRING or PREFECT_API_KEY must be right"
+        raise AdloomError(f"It answered {error.response.status_code}. {advice}.") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise AdloomError(f"It does not answer ({type(error).__name__}). Check PREFECT_API_URL.") from None
+    return f"the server at {httpx.URL(url).host} answers"
+
+
+def _keys(_: Project) -> str:
+    roles = list(Access.from_environment("").roles.values())
+    return (
+        f"{roles.count('scoring') - 1} to score, {roles.count('admin')} to administer"
+        if roles
+        else "none: loopback only"
+    )
+
+
+def _webhook(project: Project, send: bool) -> str:
+    if not (url := project.workspace.webhook_url):
+        return "none: alerts show only in the dashboard, `adloom status` and /metrics"
+    if send:
+        post_alert(url, project.settings.name, "project", "test", "`adloom doctor` sent this.")
+    return "a test alert was delivered" if send else "set. Try it with --send-test-alert"

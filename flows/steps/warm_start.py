@@ -1,0 +1,78 @@
+"""Whether a run can continue from the champion, on which rows, and from which weights."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import safetensors.torch
+
+from ...features.sources.columns import LABEL, TIME
+from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
+from ...infra.errors import AdloomError
+from ...infra.registry import Version
+from ...infra.storage import fetch_folder
+from ...trainers.bundle import Bundle, bundle_of
+from ...trainers.loop.warm import regrown
+from ...trainers.manifest import MEMORY, WEIGHTS
+from .run import OpenRun
+
+LEARNT = 3  # the part of rows that the champion has learnt from already
+FEWEST_NEW_ROWS = 1000
+VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    version: Version
+    bundle: Bundle
+
+    @property
+    def runs(self) -> int:
+        """In a row that have continued from another, this one included."""
+        return self.bundle.manifest.lineage.get("warm_runs", 0) + 1
+
+    def write(self, run: OpenRun, sources: np.ndarray, folder: Path) -> None:
+        """The champion's weights and memory, in which id i has the row of its id `sources[i]`."""
+        memory = safetensors.torch.load_file(fetch_folder(run.workspace, self.version.bundle) / MEMORY)
+        weights, memory = regrown(self.bundle.network, memory, sources)
+        folder.mkdir()
+        safetensors.torch.save_file(weights, folder / WEIGHTS)
+        safetensors.torch.save_file(memory, folder / MEMORY)
+
+
+def shaping_of(run: OpenRun) -> str:
+    """A digest of the settings that a continued model must share with the one before it."""
+    settings = run.settings.model_dump_json(include={"model", "train"}, exclude_defaults=True)
+    table = run.table.model_dump_json(exclude={"source", "split", "expectations"}, exclude_defaults=True)
+    return hashlib.sha256("".join([settings, table, *(v.digest() for v in run.views.values())]).encode()).hexdigest()
+
+
+def plan_warm_start(run: OpenRun, rows: pl.LazyFrame, parts: np.ndarray, rule: SplitRule) -> WarmStart | str:
+    """Gives why not, or else reassigns `parts`: the rows after the champion's cut-off train and validate."""
+    if not (champion := run.registry.champion(run.name)):
+        return "there is no champion"
+    try:
+        start = WarmStart(champion, bundle_of(run.workspace, champion))
+    except AdloomError:
+        return "the champion does not load"
+    manifest = start.bundle.manifest
+    if manifest.lineage.get("settings") != shaping_of(run):
+        return "the settings have changed"
+    if not (cut := manifest.recipe.split.fitted_until) or not rule.fitted_until:
+        return "the split is not by time"
+    if start.runs > run.settings.train.warm_runs:
+        return f"the last {start.runs - 1} versions were warm starts"
+    times, after = rows.select(pl.col(TIME).to_physical(), after=pl.col(TIME) > cut).collect()
+    times, new = times.to_numpy(), after.to_numpy() & (parts != HOLDOUT)
+    if new.sum() < FEWEST_NEW_ROWS:
+        return f"only {new.sum():,} rows outside the holdout are new"
+    if run.table.task == "segments":
+        labels = rows.filter(pl.col(TIME) > cut).select(pl.col(LABEL).explode().drop_nulls().unique()).collect()
+        if set(labels[LABEL]) - set(manifest.labels):
+            return "there are new segments"
+    last = np.quantile(times[new], 1 - VALIDATION_SHARE, method="lower")
+    parts[parts != HOLDOUT] = LEARNT
+    parts[new] = np.where(times[new] > last, VALIDATION, TRAINING)
+    return start

@@ -1,0 +1,43 @@
+"""Bodies in, and JSON out."""
+
+import logging
+from typing import Any
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from ..infra.errors import Unreachable
+from .requests import MAX_BODY_BYTES, Refusal
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+log = logging.getLogger(__name__)
+
+
+async def body_of(request: Request) -> bytes:
+    """Counted as it arrives, since a chunked body announces no length."""
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                raise Refusal(413, f"The body is larger than {MAX_BODY_BYTES >> 20} MiB. Send the rows in parts.")
+    except ClientDisconnect:
+        raise Refusal(400, "The client left before it had sent the body.") from None
+    return b"".join(chunks)
+
+
+def json_response(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def status_of(error: Exception) -> int:
+    return error.status if isinstance(error, Refusal) else 503 if isinstance(error, Unreachable) else 500
+
+
+def error_response(error: Exception) -> Response:
+    status, message = status_of(error), str(error)
+    if status == 500:
+        log.error("A request failed.", exc_info=error)
+        message = f"This is a fault in adloom ({type(error).__name__}). The replica's log has more."
+    return json_response({"error": message}, status, getattr(error, "headers", None) or _HEADERS.get(status))
