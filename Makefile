@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install lint bench
+.PHONY: demo test test-stack install lint bench
 
 demo: install
 	@$(BIN)/adloom demo
 
 test: install
 	$(BIN)/pytest
+
+test-stack: install
+	$(BIN)/pytest -p stack_servers tests/infra tests/stack
 
 install: .venv/installed
 
@@ -29,3 +32,9 @@ bench: install .venv-peers/installed
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
 	@touch $@
+
+# The secrets of docker-compose.yml. Never rewritten, because the volumes hold the old ones.
+.env:
+	umask 077 && for name in POSTGRES_PASSWORD REDIS_PASSWORD S3_PASSWORD PREFECT_PASSWORD GRAFANA_PASSWORD \
+		RAY_AUTH_TOKEN ADLOOM_API_KEY ADLOOM_ADMIN_KEY; \
+		do echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(32))')"; done > $@

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from .errors import Busy, UsageError
+from .errors import AdloomError, Busy, UsageError
 
 PROJECT_FILE = "adloom.yaml"
 MAX_LOG_BYTES = 16 << 20
@@ -20,6 +20,10 @@ def project_file(path: str | Path) -> Path:
     """The project file that a folder or file name stands for, whether or not it exists."""
     path = Path(path).absolute()
     return path if path.suffix in (".yaml", ".yml") or path.is_file() else path / PROJECT_FILE
+
+
+def state_folder(root: Path) -> Path:
+    return root / (os.environ.get("ADLOOM_STATE") or ".adloom")
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,13 @@ class Workspace:
                 f"{file} does not exist. Create it with `adloom init FILE --label COLUMN`, "
                 "or name another project with --project."
             )
-        state = file.parent / ".adloom"
+        state = state_folder(file.parent)
         if not (state / ".gitignore").exists():
-            state.mkdir(exist_ok=True)
-            (state / ".gitignore").write_text("*\n")
+            try:
+                state.mkdir(parents=True, exist_ok=True)
+                (state / ".gitignore").write_text("*\n")
+            except OSError as error:
+                raise AdloomError(f"{state}: {error.strerror}. ADLOOM_STATE can name another folder for it.") from None
         database_url, artifacts = _embedded(state)
         return cls(
             file,
@@ -67,7 +74,7 @@ class Workspace:
 
     def on_this_node(self) -> "Workspace":
         """For a process of a Ray cluster, whose machine may not have the project's folder."""
-        if self.file.exists():
+        if self.state.exists():
             return self
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return replace(self, state=cache / "adloom")

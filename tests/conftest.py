@@ -249,8 +249,11 @@ def redis_server(monkeypatch):
 
 
 @pytest.fixture
-def s3(monkeypatch):
-    """A client of a mock S3 on loopback, which has a bucket named "ads"."""
+def s3(request, monkeypatch):
+    """A client of an S3 on loopback, which has a bucket named "ads": a mock, or MinIO under `make test-stack`."""
+    if request.config.pluginmanager.hasplugin("stack_servers"):
+        yield request.getfixturevalue("stack")
+        return
     import boto3
     from moto.server import ThreadedMotoServer
 

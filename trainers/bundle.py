@@ -18,7 +18,8 @@ from ..infra.errors import UsageError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
-from .manifest import ENCODER, MEMORY, WEIGHTS, Manifest, read_manifest, write_manifest
+from .bundle_files import ENCODER, MEMORY, WEIGHTS
+from .manifest import Manifest, read_manifest, write_manifest
 from .models.network import Network, build_network, predict_logits
 from .models.numeric import Tabulated
 from .models.shape import Shape

@@ -3,11 +3,13 @@
 import pickle
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from ..infra.errors import Unreachable
 from ..infra.storage import Storage
 from .loop import workers
 from .loop.fit import Trainer
@@ -36,7 +38,7 @@ class Checkpoints:
     def offer(self, trainer: Trainer) -> None:
         """Save, if it is time to. Every worker has the same state, so the first one's will do."""
         if workers.rank() == 0 and (started := time.monotonic()) >= self._due:
-            with tempfile.TemporaryDirectory() as scratch:
+            with tempfile.TemporaryDirectory() as scratch, suppress(Unreachable):  # training need not stop for that
                 torch.save(trainer.state(), file := Path(scratch) / FILE)
                 self.storage.put(file, f"{self.folder}/{FILE}")
             self._due = started + max(trainer.settings.checkpoint_seconds, (time.monotonic() - started) / LARGEST_SHARE)

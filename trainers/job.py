@@ -8,9 +8,9 @@ from pathlib import Path
 import safetensors.torch
 
 from ..features.rows import Examples, open_shard
+from .bundle_files import MEMORY, WEIGHTS
 from .checkpoints import Checkpoints
 from .loop.fit import Epoch, Trainer
-from .manifest import MEMORY, WEIGHTS
 from .metrics.scored import Scored
 from .metrics.segments import best_thresholds
 from .models.click import ClickNetwork

@@ -13,12 +13,11 @@ from ..infra.errors import AdloomError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
+from .bundle_files import ENCODER, MANIFEST, MEMORY, WEIGHTS
 from .models.shape import Shape
 from .settings import Training
 
 FORMAT = 1
-MANIFEST, WEIGHTS, ENCODER = "manifest.json", "weights.safetensors", "encoder.safetensors"
-MEMORY = "memory.safetensors"  # only in a bundle that a warm start can continue from
 
 
 class Profile(BaseModel, frozen=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ...infra.errors import DataRefused
+from ...infra.workspace import state_folder
 from ..settings import Source
 from .remote import mirror
 
@@ -19,7 +20,7 @@ def list_files(source: Source, root: Path) -> list[Path]:
     """In name order. Inside a folder, names that start with a dot or an underscore are not data."""
     path = root / Path(source.path).expanduser()
     if source.path.startswith("s3://"):
-        found = mirror(source.path, root / ".adloom" / "s3")
+        found = mirror(source.path, state_folder(root) / "s3")
     elif "://" in source.path:
         raise DataRefused(f"{source.path}: a source is a file, a folder, a glob or an s3:// address.")
     elif path.is_dir():

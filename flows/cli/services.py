@@ -43,4 +43,5 @@ def worker() -> None:
     if not os.environ.get("PREFECT_API_URL"):
         raise click.UsageError("Set PREFECT_API_URL to the Prefect server that `adloom up` uses.")
     arguments = worker_command(Registry(Workspace.locate(terminal.project_path)).identity)
+    arguments += ["--with-healthcheck"] * ("PREFECT_WORKER_WEBSERVER_HOST" in os.environ)  # by default it binds all
     os.execve(arguments[0], arguments, {**QUIET_PREFECT, **os.environ})

@@ -10,7 +10,7 @@ from ...infra.registry.predictions import forget_predictions
 from ...infra.registry.traffic import forget_counts
 from ...infra.storage import artifacts_of, remove_folder
 from ...serving.settings import MonitorSettings
-from ...trainers.manifest import MANIFEST
+from ...trainers.bundle_files import MANIFEST
 from ..project.settings import Project
 
 SCRATCH_S = 2 * 86_400  # longer than any command takes

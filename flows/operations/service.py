@@ -1,6 +1,7 @@
 """What `adloom up` keeps running, and the rollback that acts on it."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -50,7 +51,8 @@ def stay_up(project: Project, engines: Engines, ready: Callable[[], None], worke
         if port := engines.addresses.prefect_port:
             story.say(f"Prefect's UI is on http://127.0.0.1:{port}. Its password is in .adloom/up.json.")
         ready()
-        engines.host.wait()
+        while engines.host.poll() is None:  # a blocking wait would miss a signal that another thread took
+            time.sleep(0.2)
         raise AdloomError(f"The engines stopped. See {engines.workspace.log_file}.")
     except (KeyboardInterrupt, SystemExit):
         pass

@@ -17,10 +17,11 @@ from ...infra.registry import Version
 from ...infra.storage import artifacts_of, store_folder
 from ...trainers import job as jobs
 from ...trainers.bundle import Bundle, load_network
+from ...trainers.bundle_files import MEMORY, WEIGHTS
 from ...trainers.checkpoints import Checkpoints
 from ...trainers.evaluation import evaluate, profile_of
 from ...trainers.loop.fit import Epoch
-from ...trainers.manifest import MEMORY, WEIGHTS, Manifest
+from ...trainers.manifest import Manifest
 from ..reports import headline
 from .dataset import Dataset
 from .run import OpenRun

@@ -14,8 +14,8 @@ from ...infra.errors import AdloomError
 from ...infra.registry import Version
 from ...infra.storage import fetch_folder
 from ...trainers.bundle import Bundle, bundle_of
+from ...trainers.bundle_files import MEMORY, WEIGHTS
 from ...trainers.loop.warm import regrown
-from ...trainers.manifest import MEMORY, WEIGHTS
 from .run import OpenRun
 
 LEARNT = 3  # the part of rows that the champion has learnt from already

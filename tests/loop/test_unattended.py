@@ -7,7 +7,7 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -163,12 +163,11 @@ def test_a_flood_is_shed_with_503_and_retry_after_and_those_who_leave_harm_nobod
 
 
 def scoring_processes(up):
-    children = psutil.Process(up.process.pid).children(recursive=True)
-    return [
-        process
-        for process in children
-        if process.is_running() and process.name().startswith("ray::ServeRep") and ":scoring" in process.cmdline()[0]
-    ]
+    found = []
+    for process in psutil.Process(up.process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] * ("ServeReplica:adloom:scoring" in " ".join(process.cmdline()))
+    return found
 
 
 def test_killing_one_of_two_replicas_loses_only_what_it_held_and_another_takes_its_place(up, until):

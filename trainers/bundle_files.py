@@ -1,0 +1,4 @@
+"""The files in a bundle's folder."""
+
+MANIFEST, WEIGHTS, ENCODER = "manifest.json", "weights.safetensors", "encoder.safetensors"
+MEMORY = "memory.safetensors"  # only in a bundle that a warm start can continue from
