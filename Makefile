@@ -26,11 +26,12 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install .venv-peers/installed
-	for name in training serving features waiting gate validation accuracy; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in training segments scale warm_start gpu serving features waiting gate validation accuracy; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
+	.venv-peers/bin/pip install --quiet --no-deps torchrec==1.8.0
 	@touch $@
 
 # The secrets of docker-compose.yml. Never rewritten, because the volumes hold the old ones.

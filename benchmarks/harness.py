@@ -7,10 +7,15 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from adloom.infra.registry import Registry
+from adloom.infra.workspace import Workspace
+from adloom.trainers.manifest import manifest_of
 
 CHECKOUT = Path(__file__).parent.parent
 ADLOOM = str(Path(sys.executable).with_name("adloom"))
@@ -34,13 +39,30 @@ def adloom(folder: Path, *arguments: str) -> Any:
     return json.loads(done.stdout)
 
 
-def peer(script: str, *arguments: object) -> Any:
+def trained(folder: Path, command: str, *settings: str, model: str = "") -> dict[str, float]:
+    """The rate is that of whole epochs, with shuffling, feeding and weight averaging."""
+    (report,) = adloom(folder, command, *model.split(), *(f"--set={setting}" for setting in settings))["runs"]
+    registry = Registry(workspace := Workspace.locate(folder))
+    version = registry.version(report["model"], report["version"])
+    manifest, steps = manifest_of(workspace, version), registry.run(version.run_id).steps or []
+    return {
+        "rate": sum(epoch["rows"] for epoch in manifest.epochs) / sum(epoch["seconds"] for epoch in manifest.epochs),
+        "auc": version.auc or 0,
+        "ids": sum(manifest.shape.vocabularies),
+        "preparation": sum(step["seconds"] for step in takewhile(lambda s: "Training" not in s["title"], steps)),
+        "seconds": sum(step["seconds"] for step in steps),
+    }
+
+
+def peer(script: str, *arguments: object, environment: dict[str, str] | None = None) -> Any:
     """The JSON on the last line that a script in `peers/` prints, run in the peers' environment."""
     python = CHECKOUT / ".venv-peers/bin/python"
     if not python.exists():
         sys.exit("The peers are not installed. Run `make .venv-peers/installed`.")
     command = [python, CHECKOUT / "benchmarks/peers" / script, *map(str, arguments)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
+    return json.loads(
+        subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment).stdout.splitlines()[-1]
+    )
 
 
 def public_data() -> Path:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 
 from adloom.flows.demo.tour import write_project
 from adloom.infra.processes import end_processes, led_by
@@ -44,8 +45,8 @@ def bodies(rows: int, law: str) -> list[bytes]:
 
 
 @contextmanager
-def server(kind: str, project: Path) -> Iterator[tuple[int, list[float]]]:
-    """Its port once it answers, and its scores for a fixed request."""
+def server(kind: str, project: Path) -> Iterator[tuple[int, int, list[float]]]:
+    """Its process and its port once it answers, and its scores for a fixed request."""
     port = free_port()
     with scratch() as home:
         command, environment = [ADLOOM, "up", "--port", str(port)], dict(os.environ)
@@ -64,8 +65,8 @@ def server(kind: str, project: Path) -> Iterator[tuple[int, list[float]]]:
                         f"http://127.0.0.1:{port}{PATH}", content=body, headers=headers, trust_env=False
                     )
                     if answer.is_success:
-                        time.sleep(5)  # for the rest of its start-up to leave the cores
-                        yield port, answer.json()["scores"]
+                        time.sleep(12)  # for the rest of its start-up to leave the cores
+                        yield process.pid, port, answer.json()["scores"]
                         return
             sys.exit((project / f"{kind}.log").read_text())
         finally:
@@ -74,15 +75,40 @@ def server(kind: str, project: Path) -> Iterator[tuple[int, list[float]]]:
             end_processes(led_by(process.pid))
 
 
+def overload(port: int, pid: int, seconds: float) -> list[list[str]]:
+    """Requests of 1,000 rows, so that the generator can send five times the capacity from the same two cores."""
+    large = [
+        json.dumps((body := json.loads(text)) | {"rows": body["rows"] * 10}).encode()
+        for text in bodies(100, "Zipf")[:50]
+    ]
+    capacity, table = closed_loop(port, PATH, large, 32, 5).rate, []
+    (replica,) = [p for p in psutil.Process(pid).children(recursive=True) if ":scoring" in " ".join(p.cmdline())]
+    for part in range(1, 5):
+        load = open_loop(port, PATH, large, 5 * capacity, seconds / 4)
+        answers = ", ".join(f"{count:,} × {status}" for status, count in sorted(load.statuses.items()))
+        times = [f"{load.milliseconds(percentile):,.0f}" for percentile in (50, 99)]
+        table.append(
+            [
+                f"{part * seconds / 4:.0f}",
+                f"{sum(load.statuses.values()) / load.seconds / capacity:.1f}×",
+                answers,
+                *times,
+                f"{replica.memory_info().rss >> 20}",
+            ]
+        )
+    return table
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=5, help="of each measurement")
     seconds, capacity, latency, answers = parser.parse_args().seconds, {}, [], []
+    flood = []
     with scratch() as project:
         write_project(project, 100_000)
         adloom(project, "run", "ctr")
         for kind in ("adloom", "stock", "tuned"):
-            with server(kind, project) as (port, scores):
+            with server(kind, project) as (pid, port, scores):
                 answers.append(scores)
                 for case in CASES:
                     requests = bodies(*case)
@@ -93,6 +119,7 @@ def main() -> None:
                     if kind == "adloom":
                         half = open_loop(port, PATH, requests, busy.rate / 2, seconds)
                         latency.append((alone.milliseconds(50), half.milliseconds(50), half.milliseconds(99)))
+                flood = overload(port, pid, 60) if kind == "adloom" else flood
     assert np.ptp(answers, axis=0).max() < 1e-5, "the three servers must give the same scores"
 
     table = []
@@ -110,6 +137,7 @@ def main() -> None:
         ["rows", "keys", "one client, median ms", "half load, median ms", "half load, p99 ms", "p99 / one client"],
         table,
     )
+    print_table(["until second", "of capacity", "answers", "accepted, median ms", "p99 ms", "replica, MB"], flood)
 
 
 if __name__ == "__main__":

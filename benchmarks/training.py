@@ -1,55 +1,50 @@
-"""Training rows per second at Criteo's shape, beside FuxiCTR: DeepFM 3 × 400, dimension 16, batch 4,096, one epoch."""
+"""Preparing and training at Criteo's shape, beside FuxiCTR and TorchRec: 3 × 400, dimension 16, batch 4,096."""
 
 import argparse
+import os
+import secrets
 from pathlib import Path
+from typing import get_args
 
-from adloom.infra.registry import Registry
-from adloom.infra.workspace import Workspace
-from adloom.trainers.manifest import manifest_of
+from adloom.infra.ray_node import node_environment
+from adloom.trainers.settings import Backbone
 
 from .criteo_shape import CATEGORICAL, NUMERIC, simulate
-from .harness import adloom, peer, print_table, scratch, write_project
+from .harness import peer, print_table, scratch, trained, write_project
+
+MODEL = {
+    "source": "train.csv",
+    "label": "click",
+    "numeric": NUMERIC,
+    "categorical": CATEGORICAL,
+    "split": {"validation": "valid.csv", "holdout": "test.csv"},
+    "model": {"backbone": "deepfm", "dim": 16, "hidden": [400, 400, 400], "min_count": 1},
+    "train": {"epochs": 1, "batch_size": 4096},
+}
 
 
-def ours(folder: Path, command: str, *settings: str) -> dict[str, float]:
-    """The rate of a whole epoch, with shuffling, feeding and weight averaging."""
-    (run,) = adloom(folder, command, *(f"--set={setting}" for setting in settings))["runs"]
-    workspace = Workspace.locate(folder)
-    manifest = manifest_of(workspace, Registry(workspace).version("ctr", run["version"]))
-    epoch = manifest.epochs[0]
-    return {
-        "rate": epoch["rows"] / epoch["seconds"],
-        "auc": run["metrics"]["auc"],
-        "ids": sum(manifest.shape.vocabularies),
-    }
+def write_data(folder: Path, rows: int) -> None:
+    for seed, (name, count) in enumerate({"train": rows, "valid": 2000, "test": 100_000}.items()):
+        simulate(count, seed).write_csv(folder / f"{name}.csv")
+    write_project(folder, models={"ctr": MODEL})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--backbones", nargs="*", default=[], help="also time these")
+    parser.add_argument("--backbones", nargs="*", default=[name for name in get_args(Backbone) if name != "deepfm"])
     arguments = parser.parse_args()
-    with scratch() as folder:
-        for seed, (name, rows) in enumerate({"train": arguments.rows, "valid": 2000, "test": 100_000}.items()):
-            simulate(rows, seed).write_csv(folder / f"{name}.csv")
-        model = {
-            "source": "train.csv",
-            "label": "click",
-            "numeric": NUMERIC,
-            "categorical": CATEGORICAL,
-            "split": {"validation": "valid.csv", "holdout": "test.csv"},
-            "model": {"backbone": "deepfm", "dim": 16, "hidden": [400, 400, 400], "min_count": 1},
-            "train": {"epochs": 1, "batch_size": 4096},
-        }
-        write_project(folder, models={"ctr": model})
+    with scratch() as folder, scratch() as home:
+        write_data(folder, arguments.rows)
+        quiet = os.environ | node_environment(secrets.token_hex(32), home)
+        theirs = peer("fuxictr_preparation.py", folder, home, environment=quiet)["seconds"]
         results = {
             "FuxiCTR": peer("fuxictr_deepfm.py", folder),
-            "`adloom train`": ours(folder, "train"),
-            "`adloom run`, on Ray Train": ours(folder, "run"),
-            **{
-                f"`adloom train`, {name}": ours(folder, "train", f"model.backbone={name}")
-                for name in arguments.backbones
-            },
+            "TorchRec": peer("torchrec_deepfm.py", folder),
+            "`adloom train`": trained(folder, "train"),
+            "`adloom run`, on Ray Train": trained(folder, "run"),
+            "`adloom train`, table rate 0.003": trained(folder, "train", "train.table_learning_rate=0.003"),
+            **{f"`adloom train`, {n}": trained(folder, "train", f"model.backbone={n}") for n in arguments.backbones},
         }
     rows = [
         [
@@ -62,6 +57,11 @@ def main() -> None:
         for name, r in results.items()
     ]
     print_table(["", "ids", "rows/s", "against FuxiCTR", "test AUC"], rows)
+    ours = results["`adloom train`"]["preparation"]
+    print_table(
+        ["", "adloom", "FuxiCTR", "ratio"],
+        [["CSV to tensors", f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}×"]],
+    )
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from ..infra.ahead import thread_map
 from ..infra.settings import Section
 from .encoding.frames import rows_of
 from .encoding.hashing import HASH_NAME, combine
@@ -80,14 +81,20 @@ def split_by_time(rows: pl.LazyFrame, validation: Share, holdout: Share) -> tupl
 def draws(rows: pl.LazyFrame, rule: SplitRule, declared: Sequence[Column]) -> np.ndarray:
     """A number in [0, 1) for each row, which depends on its key alone, and never on its label."""
     named = rows.select(FILE, *(pl.col(c.among(declared).target).alias(c.name) for c in field_columns(rule.key)))
-    batches = [(_row_hashes(frame, rule.key), frame[FILE].to_numpy()) for frame in named.collect_batches()]
-    hashes, files = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+    hashes = np.concatenate([*thread_map(lambda frame: _row_hashes(frame, rule.key), named.collect_batches())])
     # Equal rows are told apart by their occurrence in the file. So are rows without a group.
-    occurrence = pl.DataFrame({"hash": hashes, "file": files}).select(pl.int_range(pl.len()).over("hash", "file"))
-    occurrence = occurrence.to_series().to_numpy().astype(np.uint64)
     if rule.keeps_together:
-        occurrence *= named.select(pl.nth(1).is_null()).collect().to_series().to_numpy()
-    return (combine(hashes, occurrence) >> np.uint64(11)) / 2.0**53
+        alike = named.select(pl.nth(1).is_null()).collect().to_series()
+    else:
+        ordered = np.sort(hashes)
+        alike = pl.Series(hashes).is_in(pl.Series(np.unique(ordered[1:][ordered[1:] == ordered[:-1]])).implode())
+        del ordered
+    some = named.select(FILE).collect().with_columns(hash=hashes).filter(alike)
+    occurrence = np.zeros(len(hashes), np.uint64)
+    occurrence[alike.to_numpy()] = some.select(pl.int_range(pl.len()).over("hash", FILE)).to_series().to_numpy()
+    hashes = combine(hashes, occurrence)
+    hashes >>= np.uint64(11)
+    return hashes / 2.0**53
 
 
 def split_by_draw(drawn: np.ndarray, validation: float, holdout: float) -> np.ndarray:

@@ -25,6 +25,9 @@ _HAPROXY = {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "1",
     "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "1",
     "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
+    # A machine that loses power closes no connection. Without these, requests would go to it, and wait, for long.
+    "RAY_SERVE_HAPROXY_TIMEOUT_SERVER_S": "30",
+    "RAY_SERVE_HAPROXY_HEALTH_CHECK_INTER": "2s",
 }
 _HAPROXY_FILES = {
     "CONFIG_FILE_LOC": "haproxy.cfg",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ...infra.ahead import ahead
 from ...infra.errors import DataRefused
 from ...infra.settings import suggest
 from ..settings import RESERVED_PREFIX, Source
@@ -98,7 +99,7 @@ class SourceFile:
     ) -> Iterator[tuple[pl.DataFrame, list[Misfit], int]]:
         """Each batch with `LINE`, its misfits, and how many rows `keep` left out of it before they were looked at."""
         time = next((column for column in columns if column.target == TIME), None)
-        for raw in self.raw(list(dict.fromkeys(column.name for column in columns))):
+        for raw in ahead(self.raw(list(dict.fromkeys(column.name for column in columns)))):
             kept = raw.filter(keep(time.typed(raw[time.name])[0])) if keep and time else raw
             frame, misfits = convert(kept, columns)
             yield frame.with_columns(kept[LINE]), misfits, len(raw) - len(kept)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ...infra.ahead import ahead
 from ..settings import RESERVED_PREFIX
 from .columns import Column
 from .reading import LINE, SourceFile, TimeFilter, explain_absent
@@ -52,7 +53,7 @@ def take_snapshot(
             )
         if set(absent) & set(columns):
             continue
-        for frame, misfits, left_out in file.typed([column for column in every if column not in absent], keep):
+        for frame, misfits, left_out in ahead(file.typed([column for column in every if column not in absent], keep)):
             frame = frame.with_columns(column.blank(len(frame)) for column in absent)
             frame = frame.select(*(c.target for c in every), LINE, pl.lit(index, pl.UInt32).alias(FILE))
             write_batch(frame, folder, written)

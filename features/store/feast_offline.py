@@ -62,7 +62,11 @@ class PolarsOfflineStore(OfflineStore):
     ) -> RetrievalJob:
         if entity_df is None or isinstance(entity_df, str):
             raise ValueError(f"adloom's offline store takes a frame of entity keys and {EVENT_TIME}.")
-        events = pl.DataFrame(entity_df)
+        # Arrow converts a pandas frame in half the time that Polars takes.
+        given = (
+            pa.Table.from_pandas(entity_df, preserve_index=False) if isinstance(entity_df, pd.DataFrame) else entity_df
+        )
+        events = pl.DataFrame(given)
         time = events[TIME if TIME in events.columns else EVENT_TIME].cast(INSTANT).alias(TIME)
         joined = events.get_columns()
         for view in feature_views:

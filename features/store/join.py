@@ -2,10 +2,12 @@
 
 from datetime import datetime, timedelta
 
+import numpy as np
 import polars as pl
 
 from ..settings import RESERVED_PREFIX, View
 from ..sources.columns import CREATED, INSTANT, TIME
+from .gathering import gather_rows
 from .timeline import Timeline
 from .windows import aggregate
 
@@ -24,8 +26,8 @@ def as_of(queries: pl.DataFrame, rows: pl.LazyFrame, view: View) -> pl.DataFrame
     if view.ttl and len(history):
         stamped = history[TIME].to_physical().gather(timeline.order).to_numpy()
         found &= stamped[newest] >= instants - view.ttl // timedelta(microseconds=1)
-    positions = timeline.order.gather(pl.select(pl.when(pl.Series(found)).then(pl.Series(newest))).to_series())
-    return history.select(view.names).rechunk().gather(positions)
+    positions = np.where(found, timeline.order.cast(pl.Int64).to_numpy()[newest], -1) if len(history) else newest
+    return gather_rows(history.select(view.names), positions)
 
 
 def current(rows: pl.LazyFrame, view: View, present: datetime) -> pl.DataFrame:

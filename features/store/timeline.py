@@ -6,7 +6,9 @@ import numba
 import numpy as np
 import polars as pl
 
+from ...infra.ahead import thread_map
 from ..settings import RESERVED_PREFIX
+from .gathering import BLOCK
 
 _ENTITY, _ROW = RESERVED_PREFIX + "entity", RESERVED_PREFIX + "position"
 
@@ -29,7 +31,10 @@ class Timeline:
 
     def first_from(self, entities: np.ndarray, instants: np.ndarray) -> np.ndarray:
         """The position of each entity's first row at or after an instant, in microseconds."""
-        return _first_from(self.times, self.starts, entities, instants)
+        blocks = (slice(start, start + BLOCK) for start in range(0, max(len(entities), 1), BLOCK))
+        return np.concatenate(
+            [*thread_map(lambda b: _first_from(self.times, self.starts, entities[b], instants[b]), blocks)]
+        )
 
 
 @numba.njit(cache=True, nogil=True)

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from ...infra import ray_node
+from ...infra.ahead import thread_map
 from ...infra.errors import AdloomError, UsageError
 from ...infra.processes import end_processes, led_by
 from ...infra.ray_tasks import Mapper, ray_map
@@ -52,7 +53,7 @@ class Engines:
 
     @property
     def mapper(self) -> Mapper:
-        return partial(ray_map, self.connect_ray) if self.addresses.cluster else map
+        return partial(ray_map, self.connect_ray) if self.addresses.cluster else thread_map
 
     def prefect_environment(self) -> dict[str, str]:
         port = self.addresses.prefect_port

@@ -17,6 +17,7 @@ from ...features.settings import Fields
 from ...features.sources.columns import LABEL
 from ...features.sources.snapshot import count_rows, read_snapshot, scan_snapshot
 from ...infra import story
+from ...infra.ahead import thread_map
 from ...infra.errors import DataRefused
 from ...infra.ray_tasks import Mapper
 from ...trainers.defaults import default_architecture, default_training
@@ -35,7 +36,7 @@ class Dataset:
     labels: tuple[str, ...]
 
 
-def encode(run: OpenRun, parts: Parts, mapper: Mapper = map) -> Dataset:
+def encode(run: OpenRun, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
     with story.step("Encoding") as step:
         recipe, folder = Recipe(table=run.table, views=run.views, split=parts.rule), run.fresh_folder("dataset")
         rows, shards = scan_snapshot(parts.training), (folder / "training", folder / "validation")

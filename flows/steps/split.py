@@ -93,7 +93,12 @@ def _assign(run: OpenRun, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) 
     if run.table.timestamp and splits.has_three_times(source):
         parts, rule = splits.split_by_time(source, validation, holdout)
     elif isinstance(validation, float) and isinstance(holdout, float):
-        parts = splits.split_by_draw(splits.draws(source, snapshot.rule, declared_columns(run)), validation, holdout)
+        drawn = (
+            splits.draws(source, snapshot.rule, declared_columns(run))
+            if validation + holdout
+            else np.ones(count_rows(source))
+        )
+        parts = splits.split_by_draw(drawn, validation, holdout)
         rule = snapshot.rule.model_copy(update={"holdout_below": holdout})
     else:
         raise DataRefused(

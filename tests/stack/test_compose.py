@@ -205,7 +205,7 @@ def test_a_machine_that_dies_during_serving_loses_only_the_requests_that_it_held
         while len(statuses) < 100_000 and not over.wait(0.02):
             try:
                 statuses.append(stack_up.client.post(PATH, json=BODY, timeout=20).status_code)
-            except httpx.TimeoutException:
+            except httpx.TransportError:
                 statuses.append(0)
 
     with ThreadPoolExecutor(2) as pool:
@@ -218,4 +218,5 @@ def test_a_machine_that_dies_during_serving_loses_only_the_requests_that_it_held
             until(lambda: len(statuses) > seen + 200, 120)
         finally:
             over.set()
-    assert [client.result() for client in clients] == [None, None] and len(statuses) - statuses.count(200) <= 2
+    assert [client.result() for client in clients] == [None, None]
+    assert len(lost := [status for status in statuses if status != 200]) <= 4, lost

@@ -115,10 +115,11 @@ class Compose:
                 time.sleep(2)
 
     def kill(self, name):
-        """As if its machine had lost power."""
+        """As if its machine had lost power: the link goes first, so no connection is told."""
         process, pid, _ = self.running.pop(name)
         if process.poll() is None:
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, subprocess.CalledProcessError):
+                ip(f"link set v{pid} down")
                 os.kill(pid, signal.SIGKILL)
         process.wait()
 

@@ -79,14 +79,14 @@ class Trainer:
         if start:
             self._network.load_state_dict(start[0])
         self._network.to(device)
+        self._average = WeightAverage(self._network, settings.averaging)  # a copy, made before the optimizer hooks in
         counts = _id_counts(training, sum(shape.vocabularies), settings.negative_rate).to(device)
         positives = int(np.count_nonzero(np.diff(training.labels.offsets)))
         rows = positives + (len(training) - positives) * settings.negative_rate
         self._optimizer = Optimizer(self._network, shape, settings, counts, rows, start[1] if start else None)
         self._step = make_step(self._network, self._optimizer, settings, fixed_shapes=not shape.lists)
         self._training = Feed(training, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
-        self._validation = replace(self._training, examples=validation)
-        self._average = WeightAverage(self._network, settings.averaging)
+        self._validation = Feed(validation, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
         cuda = device.type == "cuda"
         self._generator = (
             torch.cuda.default_generators[torch.cuda.current_device()] if cuda else torch.default_generator

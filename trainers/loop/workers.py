@@ -23,17 +23,20 @@ def sum_in_place(tensors: Sequence[Tensor]) -> None:
             tensor.copy_(total.view_as(tensor))
 
 
-def gather_rows(ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+def gather_rows(ids: Tensor, sources: Tensor, scales: Tensor, gradients: Tensor) -> tuple[Tensor, ...]:
     """Every worker's touched rows, never the table. Lists make their number differ between workers."""
     if count() == 1:
-        return ids, rows
-    sizes = ids.new_zeros(count())
-    sizes[rank()] = len(ids)
+        return ids, sources, scales, gradients
+    sizes = ids.new_zeros(2, count())
+    sizes[0, rank()], sizes[1, rank()] = len(ids), len(gradients)
     dist.all_reduce(sizes)
-    gathered = []
-    for own in (ids, rows):
-        padded = torch.cat([own, own.new_zeros(int(sizes.max()) - len(own), *own.shape[1:])])
-        parts = [torch.empty_like(padded) for _ in sizes]
-        dist.all_gather(parts, padded)
-        gathered.append(torch.cat([part[:size] for part, size in zip(parts, sizes.tolist(), strict=True)]))
-    return gathered[0], gathered[1]
+    occurrences, rows = sizes.tolist()
+    own = ids, sources + sum(rows[: rank()]), scales
+    return *(_gathered(tensor, occurrences) for tensor in own), _gathered(gradients, rows)
+
+
+def _gathered(own: Tensor, sizes: list[int]) -> Tensor:
+    padded = torch.cat([own, own.new_zeros(max(sizes) - len(own), *own.shape[1:])])
+    parts = [torch.empty_like(padded) for _ in sizes]
+    dist.all_gather(parts, padded)
+    return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])

@@ -48,7 +48,7 @@ def all_ids(ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
 def look_up(table: torch.nn.Embedding, ids: Tensor, lists: tuple[Bag, ...]) -> tuple[Tensor, list[Tensor]]:
     """(batch, fields, dim) for the categorical fields, and (items, dim) per list, times each item's weight.
 
-    One lookup serves them all, so that the table's sparse gradient has exactly one entry per occurrence.
+    One lookup serves them all, because the optimizer follows one lookup of each table per step.
     """
     if not lists:
         return table(ids), []

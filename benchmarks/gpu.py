@@ -1,0 +1,126 @@
+"""Checks and times the fit loop on generated shards of Criteo's shape, beside a tuned dense PyTorch loop.
+
+It needs only torch and NumPy, so it runs on a bare GPU host: `python -m benchmarks.gpu`, in a checkout.
+"""
+
+import argparse
+import sys
+import time
+import types
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+# Stands in for installing adloom, with all that its other parts depend on.
+sys.modules.setdefault("adloom", types.ModuleType("adloom")).__path__ = [str(Path(__file__).parents[1])]
+
+from adloom.features.rows import Examples, Ragged, Rows
+from adloom.trainers.loop.fit import Trainer
+from adloom.trainers.metrics.auc import auc
+from adloom.trainers.models.network import predict_logits
+from adloom.trainers.models.shape import Shape
+from adloom.trainers.settings import Architecture, Training
+
+SIZES = np.array([4, 10, 24, 100, 300, 600, 1500, 3000, 6000, 15_000] * 2 + [100_000, 150_000] + [250_000] * 4)
+NUMBERS, DIM, BATCH, LEVELS = 13, 16, 4096, 32
+
+
+def generate(rows: int, seed: int) -> Examples:
+    random = np.random.default_rng(seed)
+    ids = (np.cumsum(SIZES) - SIZES + SIZES ** random.random((rows, len(SIZES))) - 1).astype(np.int32)
+    numbers, effects = random.random((rows, NUMBERS), np.float32), np.sin(ids * 12.9898)
+    logits = (
+        0.25 * np.sin(6 * numbers).sum(1) + 0.2 * effects.sum(1) + 0.3 * (effects[:, :4] * effects[:, 10:14]).sum(1)
+    )
+    clicked = random.logistic(size=rows) < logits - 1.5
+    labels = Ragged.of_lengths(clicked, np.zeros(clicked.sum(), np.int32), np.ones(clicked.sum(), np.float32))
+    return Examples(Rows(numbers, ids), labels, np.ones(rows, np.float32))
+
+
+def ours(backbone: str, device: str, train: Examples, test: Examples) -> tuple[float, np.ndarray]:
+    """The rate of the second epoch, since the first compiles, and the scores after it."""
+    network = Architecture(backbone, DIM, (400, 400, 400))
+    shape = Shape(network, tuple(map(str, range(NUMBERS))), (128,) * NUMBERS, tuple(SIZES.tolist()), 0, 1)
+    settings = Training(0, 2, 2, BATCH, 1e-3, 0.01, 1000.0, 300.0, optimizer="adam", device=device)
+    trainer = Trainer(shape, settings, train, generate(10_000, 2))
+    *_, last = trainer.epochs()
+    return last.rows / last.seconds, np.concatenate([*predict_logits(trainer.best_network(), test.rows)])[:, 0]
+
+
+class DenseDeepFM(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        rows, width = int(SIZES.sum()) + NUMBERS * LEVELS, (NUMBERS + len(SIZES)) * DIM
+        self.table = nn.Embedding(rows, DIM + 1, _weight=torch.randn(rows, DIM + 1) * 1e-3)
+        layers = [part for inputs in (width, 400, 400) for part in (nn.Linear(inputs, 400), nn.ReLU())]
+        self.deep = nn.Sequential(*layers, nn.Linear(400, 1))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        vectors, first_order = self.table(ids).split([DIM, 1], dim=2)
+        pairs = (vectors.sum(1).square().sum(1) - vectors.square().sum((1, 2))) / 2
+        with torch.autocast(ids.device.type, torch.bfloat16, cache_enabled=False):
+            hidden = self.deep(vectors.flatten(1))
+        return hidden.float()[:, 0] + pairs + first_order.sum((1, 2))
+
+
+def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarray]:
+    """One table, dense Adam, bfloat16, and on a GPU torch.compile and a CUDA graph. Its AUC is of its better epoch."""
+
+    def bucketed(rows: Rows) -> Tensor:
+        levels = (rows.numeric * LEVELS).astype(int) + SIZES.sum() + np.arange(NUMBERS) * LEVELS
+        return torch.tensor(np.hstack([rows.categorical, levels]), device=device)
+
+    ids, clicks, cuda = bucketed(train.rows), torch.tensor(train.targets(1)[:, 0], device=device), device == "cuda"
+    model, batch, scores = DenseDeepFM().to(device), torch.arange(BATCH, device=device), []
+    optimizer, forward = (
+        torch.optim.Adam(model.parameters(), 1e-3, fused=True, capturable=cuda),
+        torch.compile(model, disable=not cuda),
+    )
+
+    def step() -> None:
+        nn.functional.binary_cross_entropy_with_logits(forward(ids[batch]), clicks[batch]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    if cuda:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            step(), step(), step()
+        with torch.cuda.graph(graph, stream=stream):
+            step()
+        step = graph.replay
+    for _ in range(2):
+        started = time.perf_counter()
+        for rows in torch.randperm(len(ids), device=device)[: len(ids) // BATCH * BATCH].split(BATCH):
+            batch.copy_(rows)
+            step()
+        batch.cpu()  # waits for the device
+        rate = len(ids) // BATCH * BATCH / (time.perf_counter() - started)
+        scores.append(model(bucketed(test.rows)).detach().cpu().numpy())
+    return rate, max(scores, key=lambda own: auc(own, test.targets(1)[:, 0] > 0))
+
+
+def main() -> None:
+    device, parser = "cuda" if torch.cuda.is_available() else "cpu", argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000 if device == "cuda" else 200_000)
+    parser.add_argument("--backbones", nargs="*", default=["deepfm"])
+    arguments = parser.parse_args()
+    train, test = generate(arguments.rows, 0), generate(50_000, 1)
+    truth, results = test.targets(1)[:, 0] > 0, {"dense PyTorch": dense(device, train, test)}
+    results |= {f"adloom, {name}": ours(name, device, train, test) for name in arguments.backbones}
+    where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
+    print(f"| on {where} | rows/s | ratio | AUC |\n|{' --- |' * 4}")
+    for name, (rate, scores) in results.items():
+        print(f"| {name} | {rate:,.0f} | {rate / results['dense PyTorch'][0]:.1f}× | {auc(scores, truth):.4f} |")
+    if device == "cuda":
+        few = train[:300_000]
+        gap = np.subtract(*(auc(ours("deepfm", own, few, test)[1], truth) for own in ("cuda", "cpu")))
+        print(f"On 300,000 rows, the GPU's AUC is {gap:+.4f} against the CPU's.")
+        sys.exit(int(abs(gap) > 0.005))
+
+
+if __name__ == "__main__":
+    main()
