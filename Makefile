@@ -7,7 +7,8 @@ demo: install
 	@$(BIN)/adloom demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --ignore=tests/loop
+	$(BIN)/pytest tests/loop
 
 test-stack: install
 	$(BIN)/pytest -p stack_servers tests/infra tests/stack

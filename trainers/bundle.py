@@ -20,6 +20,7 @@ from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
 from .bundle_files import ENCODER, MEMORY, WEIGHTS
 from .manifest import Manifest, read_manifest, write_manifest
+from .models.mlfm import MLFM
 from .models.network import Network, build_network, predict_logits
 from .models.numeric import Tabulated
 from .models.shape import Shape
@@ -60,7 +61,7 @@ def load_network(shape: Shape, weights: Path) -> Network:
         network = build_network(shape)
     network.load_state_dict(safetensors.torch.load_file(weights), assign=True)
     for module in network.eval().requires_grad_(False).modules():
-        if isinstance(module, Tabulated):
+        if isinstance(module, Tabulated | MLFM):
             module.freeze()
     return network
 

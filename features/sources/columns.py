@@ -20,6 +20,7 @@ MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
 DEFAULT_CLASSES = Classes(positive=("1", "true", "yes"), negative=("0", "false", "no"))
 _ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M%#z", "%Y-%m-%d %H:%M", "%F")
 _MICROSECONDS = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1}
+EXCEL, _EXCEL_DAYS_TO_1970 = "excel", 25_569  # a spreadsheet's dates are days since 1899-12-30
 
 Typed = tuple[pl.Series, pl.Series | None]  # the values, and which rows did not fit
 
@@ -109,6 +110,8 @@ def instants(pattern: str | None, raw: pl.Series) -> Typed:
     """No zone means UTC. A missing time does not fit: the row could be neither split nor joined."""
     if isinstance(raw.dtype, pl.Datetime | pl.Date):
         values = raw.cast(INSTANT)
+    elif pattern == EXCEL:
+        return instants("epoch_s", ((numbers(raw)[0] - _EXCEL_DAYS_TO_1970) * 86_400).round())
     elif pattern in _MICROSECONDS:
         micros = (numbers(raw)[0] * _MICROSECONDS[pattern]).round()
         plausible = pl.when(micros.abs() < 1e16).then(micros)  # beyond the year 2286, the unit is wrong

@@ -32,6 +32,7 @@ from .online import Key, OnlineRow, OnlineRows, Rows, new_edition
 
 BEGINNING = datetime(1, 1, 2, tzinfo=UTC)  # materializing from here also removes entities that are gone
 FROZEN_TAG = "adloom_frozen"  # the project's present is not the clock, so online rows do not age
+STORED_TAG = "adloom_stored_as"
 CHUNK_ROWS = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -63,7 +64,7 @@ class PackedOnlineStore(OnlineStore):
             (_EPOCH + row.stamped * _MICROSECOND, dict(zip(names, map(_proto, row.values), strict=True)))
             if row
             else (None, None)
-            for row in self.rows(config).read(table.name, [_key(key, entity) for key in entity_keys])
+            for row in self.rows(config).read(_stored(table), [_key(key, entity) for key in entity_keys])
         ]
 
     def online_write_batch(
@@ -79,14 +80,14 @@ class PackedOnlineStore(OnlineStore):
             stamped = (make_tzaware(time) - _EPOCH) // _MICROSECOND
             plain = tuple(feast_value_type_to_python_type(values[name]) for name in names)
             rows.append((_key(key, entity), OnlineRow(stamped, lifetime and stamped + lifetime, plain)))
-        self.rows(config).merge(table.name, rows)
+        self.rows(config).merge(_stored(table), rows)
 
     def update(self, config: RepoConfig, tables_to_delete: Sequence[FeatureView], *_: Any, **__: Any) -> None:
         self.teardown(config, tables_to_delete, [])
 
     def teardown(self, config: RepoConfig, tables: Sequence[FeatureView], entities: Sequence[Any]) -> None:
         for table in tables:
-            self.rows(config).drop(table.name)
+            self.rows(config).drop(_stored(table))
 
 
 class PackingEngineConfig(FeastConfigBaseModel):
@@ -107,10 +108,12 @@ class PackingEngine(ComputeEngine):
         wanted = current(scan_source(self.repo_config, view), definition_of(view), task.end_time)
         if task.start_time <= BEGINNING:
             assert self.repo_config.repo_path
-            _mirror(rows, view, wanted, task.end_time, self.repo_config.repo_path / "online" / f"{view.name}.parquet")
+            _mirror(
+                rows, view, wanted, task.end_time, self.repo_config.repo_path / "online" / f"{_stored(view)}.parquet"
+            )
         else:
             for chunk in _chunks(wanted.filter(pl.col(TIME) >= task.start_time), view):
-                rows.merge(view.name, chunk)
+                rows.merge(_stored(view), chunk)
         return LocalMaterializationJob(job_id=view.name, status=MaterializationJobStatus.SUCCEEDED)
 
 
@@ -122,17 +125,19 @@ def _mirror(rows: OnlineRows, view: FeatureView, wanted: pl.DataFrame, as_of: da
     held, edition, entity = None, new_edition(as_of), definition_of(view).entity
     if record.exists():
         with record.open("rb") as file:
-            if pl.read_parquet_metadata(file)["state"] == f"{rows.edition(view.name)} {_lifetime(view)}":
+            if pl.read_parquet_metadata(file)["state"] == f"{rows.edition(_stored(view))} {_lifetime(view)}":
                 held = pl.read_parquet(record, glob=False)
         record.unlink()
     if held is None:
-        rows.replace(view.name, _chunks(wanted, view), edition)
+        rows.replace(_stored(view), _chunks(wanted, view), edition)
     else:
         pairs = wanted.select(entity, new=pl.struct(pl.all())).join(
             held.select(entity, old=pl.struct(pl.all())), entity, "left"
         )
         changed = pairs.filter(pl.col("new").ne_missing(pl.col("old"))).select("new").unnest("new")
-        rows.amend(view.name, _chunks(changed, view), held.select(entity).join(wanted, entity, "anti").rows(), edition)
+        rows.amend(
+            _stored(view), _chunks(changed, view), held.select(entity).join(wanted, entity, "anti").rows(), edition
+        )
     with staged(record) as draft:
         wanted.write_parquet(draft, compression="lz4", metadata={"state": f"{edition} {_lifetime(view)}"})
 
@@ -147,6 +152,11 @@ def _chunks(frame: pl.DataFrame, view: FeatureView) -> Iterator[Rows]:
             (OnlineRow(t, lifetime and t + lifetime, row) for t, row in zip(times, values, strict=True)),
             strict=True,
         )
+
+
+def _stored(view: FeatureView) -> str:
+    """A view under its plain name shares the rows of its current definition."""
+    return view.tags.get(STORED_TAG, view.name)
 
 
 def _lifetime(view: FeatureView) -> int | None:

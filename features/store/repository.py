@@ -1,6 +1,8 @@
 """The project's Feast repository: applying views, materializing them, and joining them to events."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -14,7 +16,7 @@ from ...infra.workspace import Workspace
 from ..settings import View
 from ..sources.columns import TIME
 from .feast_offline import DEFINITION_TAG, PolarsJob
-from .feast_online import BEGINNING, FROZEN_TAG
+from .feast_online import BEGINNING, FROZEN_TAG, STORED_TAG
 from .foreign import ForeignView
 from .online import OnlineRows, online_address, view_id
 from .snapshots import snapshot_path
@@ -47,12 +49,17 @@ class Repository:
             self.store = FeatureStore(str(folder))
             self._applied = {view.name for view in self.store.list_feature_views()}
 
-    def materialize(self, views: list[NamedView], frozen_at: datetime | None, now: datetime) -> dict[str, int]:
-        """Make the online store hold each entity's row as of the present, and no other. Gives the rows by view id."""
+    def materialize(
+        self, views: list[NamedView], frozen_at: datetime | None, now: datetime, current: Sequence[NamedView] = ()
+    ) -> dict[str, int]:
+        """Make the online store hold each entity's row as of the present, and no other. Gives the rows by view id.
+
+        Those that are `current` also get their plain names, for users of a stock `FeatureStore`.
+        """
         names = [view_id(*view) for view in views]
         if not names:  # which Feast would take to mean all
             return {}
-        self._apply(views, {FROZEN_TAG: "true"} if frozen_at else {})
+        self._apply(views, {FROZEN_TAG: "true"} if frozen_at else {}, current)
         with self._workspace.lock("feast"):
             self.store.materialize(BEGINNING, frozen_at or now, names)
         online = OnlineRows(online_address(self._workspace), self.store.project)
@@ -73,7 +80,7 @@ class Repository:
             events = events.with_columns(job.frame.select(view.names))
         return events
 
-    def _apply(self, views: list[NamedView], tags: dict[str, str]) -> None:
+    def _apply(self, views: list[NamedView], tags: dict[str, str], current: Sequence[NamedView] = ()) -> None:
         objects: dict[str, Any] = {}
         for name, view in views:
             identity = view_id(name, view)
@@ -84,14 +91,16 @@ class Repository:
             types = dict.fromkeys(view.numeric, Float64) | dict.fromkeys(view.lists, Json)
             path = snapshot_path(self._workspace, name, view).relative_to(self.store.repo_path)
             objects |= {entity.name: entity for entity in entities}
-            objects[identity] = FeatureView(
-                name=identity,
+            named = partial(
+                FeatureView,
                 entities=entities,
                 schema=[Field(name=name, dtype=types.get(name, String)) for name in view.entity + view.names],
                 source=FileSource(name=identity, path=str(path), timestamp_field=TIME),
                 ttl=view.ttl or timedelta(0),
-                tags=tags | {DEFINITION_TAG: view.model_dump_json()},
             )
+            own = tags | {DEFINITION_TAG: view.model_dump_json(), STORED_TAG: identity}
+            for title in (identity, *[identity.rpartition("_")[0]] * ((name, view) in current)):
+                objects[title] = named(name=title, tags=own)
         if objects:
             with self._workspace.lock("feast"):
                 self.store.apply(list(objects.values()))

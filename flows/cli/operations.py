@@ -15,11 +15,15 @@ reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, 
 @click.option("--exit", "stop", is_flag=True, help="Stop at the end, instead of staying up.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Default: 8000 if it is free.")
 @click.option("--impressions", type=click.IntRange(20_000), default=100_000, show_default=True)
-def demo(folder: Path, stop: bool, port: int | None, impressions: int) -> None:
+@click.option("--data-only", is_flag=True, help="Write the project and its data, and run nothing.")
+def demo(folder: Path, stop: bool, port: int | None, impressions: int, data_only: bool) -> None:
     """Run two models through the whole loop, on simulated data."""
     from ..demo.tour import tour, write_project
 
     write_project(folder, impressions)
+    if data_only:
+        terminal.result(f"Wrote a simulated project to {folder}.", {"project": str(folder)})
+        return
     terminal.project_path = str(folder)
     content = tour(terminal.open_project(), port, stay=not stop, show=terminal.result)
     if terminal.json:

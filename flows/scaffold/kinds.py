@@ -14,6 +14,7 @@ from .spellings import time_formats
 Kind = Literal["numeric", "categorical", "lists", "time"]
 
 ID_NAME = re.compile(r"(?i:(^|[_. -])(id|key|code|zip|uuid|hash)$)|[a-z](Id|ID|No|Code)$")
+TIME_NAME = re.compile(r"(?i:(^|[_. -])(date|datetime|day|time|timestamp|ts|t)$|_at$)|[a-z](Date|Time|At)$")
 # Above these shares of a column, the other values are faults to report, and not categories.
 MOSTLY, MOSTLY_DECIMALS = 0.98, 0.8
 LEAK_AUC = 0.99
@@ -30,6 +31,8 @@ def kind_of(values: pl.Series) -> Kind:
     parsed, bad = numbers(keys)
     share = MOSTLY_DECIMALS if (parsed % 1 > 0).any() else MOSTLY
     if parsed.count() and (bad is None or bad.sum() <= (1 - share) * len(keys)):
+        if TIME_NAME.search(values.name) and time_formats(values, numbers_too=True):
+            return "time"
         whole = keys.str.contains(r"^-?\d+$")
         like_ids = keys.str.contains(r"^(0\d+|-?\d{16,}|true|false)$").any() or (
             ID_NAME.search(values.name) and whole.all()

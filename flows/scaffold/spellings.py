@@ -3,7 +3,7 @@
 import polars as pl
 
 from ...features.keys import key_column
-from ...features.sources.columns import instants, numbers
+from ...features.sources.columns import EXCEL, instants, numbers
 from ...infra.errors import DataRefused
 
 _DATES = (
@@ -20,7 +20,7 @@ _DATES = (
 )
 _DATES += ("%d/%m/%y", "%m/%d/%y", "%d-%b-%y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_BY_DIGITS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H", "epoch_s"), 13: ("epoch_ms",), 16: ("epoch_us",)}
+_BY_DIGITS = {5: (EXCEL,), 8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H", "epoch_s"), 13: ("epoch_ms",), 16: ("epoch_us",)}
 
 
 def time_formats(values: pl.Series, numbers_too: bool = False) -> list[str | None]:

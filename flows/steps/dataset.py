@@ -61,7 +61,7 @@ def _fitted(run: OpenRun, fields: Fields, rows: pl.LazyFrame, count: int) -> tup
     labels = _labels(run, rows, count)
     architecture = default_architecture(run.settings.model, run.table.task, count, fields)
     wanted = [architecture.field_buckets.get(name) or architecture.buckets or 0 for name in fields.numeric]
-    scale = SCALES[architecture.numeric_embedding]
+    scale = SCALES.get(architecture.numeric_embedding, SCALES["autodis"])
     encoder = fit_encoder(rows, count, fields, scale, wanted, architecture.min_count or 1, architecture.max_vocabulary)
     if architecture.numeric_embedding in ("edd", "efd", "ld", "td"):  # the staircase has as many as it has
         wanted = [int(encoder.knot_y[end - 1]) + 1 for end in encoder.knot_starts[1:]]

@@ -44,7 +44,7 @@ def materialize(
         views = [view for view in views if snapshot_path(workspace, *view).exists()]
         now = datetime.now(UTC)
         frozen_at = frozen_present(project)
-        entities = Repository(workspace, registry).materialize(views, frozen_at, now)
+        entities = Repository(workspace, registry).materialize(views, frozen_at, now, list(declared.items()))
         materialized = [
             _described(project, name, view, frozen_at or now, now, entities.get(view_id(name, view), 0))
             for name, view in declared.items()

@@ -16,6 +16,8 @@ from ..monitoring.alerting import announce_run
 from ..operations.retention import tidy_model, work_key
 from ..project.settings import Project
 
+FULL_DISK_BYTES = 8 << 20
+
 
 class OpenRun:
     """A plain class, because Prefect would take a dataclass apart to look for its own objects."""
@@ -64,6 +66,11 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], 
             kept = f"; version {champion} is still the champion" if champion else ""
             report = RunReport(name, None, "refused", [*str(error).splitlines(), f"Nothing was trained{kept}."])
         except Exception as error:
+            # Each library has its own way to say that a write failed.
+            if not isinstance(error, AdloomError) and shutil.disk_usage(run.workspace.state).free < FULL_DISK_BYTES:
+                full = f"The disk that holds {run.workspace.state} is full. Free some space; nothing stored is lost."
+                report = RunReport(name, None, "failed", [full])
+                raise AdloomError(full) from error
             reason = str(error) if isinstance(error, AdloomError) else f"{type(error).__name__}: {error}"
             report = RunReport(name, None, "failed", reason.splitlines())
             raise

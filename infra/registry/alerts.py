@@ -14,6 +14,7 @@ WORTH_SENDING = timedelta(days=1)
 
 def raise_alert(registry: Registry, subject: str, kind: str, message: str, *, lasting: bool = False) -> bool:
     """False if it is open already. A `lasting` one is the same alert when its message changes."""
+    message = message.replace("\0", "\\0")  # it may quote any value, and Postgres stores no NUL
     same = (alerts.c.subject == subject) & (alerts.c.kind == kind) & alerts.c.open
     with registry.engine.begin() as db:
         reworded = alerts.update().where(same, sa.true() if lasting else alerts.c.message == message)

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from pathlib import Path
+from sqlite3 import SQLITE_FULL, SQLITE_IOERR
 from typing import Any
 
 import sqlalchemy as sa
@@ -57,6 +58,8 @@ def _engine(url: str) -> sa.Engine:
     def explain(context: sa.engine.ExceptionContext) -> None:
         if isinstance(context.sqlalchemy_exception, OperationalError) and not context.is_pre_ping:
             cause = str(context.original_exception).splitlines()[0]
+            if getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF in (SQLITE_FULL, SQLITE_IOERR):
+                raise AdloomError(f"The registry cannot be written: {cause}. Is its disk full?")
             raise Unreachable(f"The registry does not answer: {cause}\n{_ADVICE}")
 
     return engine

@@ -15,6 +15,7 @@ from ...infra.errors import StoreUnreachable
 from ...infra.registry import Version
 from ...trainers.bundle import Bundle
 from ...trainers.metrics.probability import sigmoid
+from ...trainers.metrics.segments import top_labels
 from ...trainers.models.network import predict_logits
 from ..requests import PredictRequest, Refusal, as_items, as_key, as_number
 from .tally import Tally
@@ -42,8 +43,9 @@ class Scorer:
     def warm(self) -> None:
         """Compile and page in what scoring needs, without the feature store, and fail if no number comes out."""
         blank = {name: [reader(None)] for name, reader in self._readers.items()}
-        if not np.isfinite(self.score([(blank, 1)], live=True)[0]).all():
+        if not np.isfinite(scores := self.score([(blank, 1)], live=True)[0]).all():
             raise ValueError("its scores are not numbers")
+        top_labels(scores, 1)
         self.tally = Tally(self.bundle)
 
     def read(self, request: PredictRequest, live: bool = False, lacking: list[str] | None = None) -> Columns:

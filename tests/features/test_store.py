@@ -258,7 +258,7 @@ def test_a_view_may_have_several_keys(store):
 
 def test_a_stock_feature_store_returns_the_same_values(store):
     store.load([(7, NOW - 3 * HOUR, 1.0), (7, NOW - HOUR, 2.0), (8, NOW - HOUR, None)])
-    reference = [f"{store.id}:value"]
+    reference = ["v:value"]
     found = store.stock.get_online_features(reference, [{"id": key} for key in ("7", "8", "9")]).to_dict()
     assert found["value"] == store.online("7", "8", "9") == [2.0, None, None]
     events = pd.DataFrame({"id": [7, 7], "event_timestamp": [NOW, NOW - 2 * HOUR]})

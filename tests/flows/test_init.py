@@ -101,6 +101,14 @@ def test_a_date_that_reads_two_ways_is_never_guessed(folder):
     assert draft.timestamp is None and "%d/%m/%Y or %m/%d/%Y" in draft.left_out["t"]
 
 
+@pytest.mark.parametrize(("form", "first", "step"), [("excel", 46023.5, 1 / 24), ("epoch_s", 1767268800, 3600)])
+def test_a_time_that_was_saved_as_a_number_is_read_as_a_time_and_not_as_an_input(folder, clicks, form, first, step):
+    rows = clicks(300).drop("t").with_columns(shown_at=first + pl.int_range(300) * step, price=40_000 + pl.col("noise"))
+    model, _ = init(folder, folder.write("log.csv", rows), label="y", name="m")
+    assert (model.timestamp.column, model.timestamp.format) == ("shown_at", form) and "price" in model.numeric
+    assert str(folder.rows()["_adloom_time"][13]) == "2026-01-02 01:00:00+00:00"
+
+
 def test_a_first_line_of_data_is_not_taken_for_a_header(folder):
     with pytest.raises(UsageError, match="--no-header"):
         init(folder, folder.write("a.csv", "1,0.5,a\n0,0.7,b\n"), label="1")

@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from adloom.infra.errors import AdloomError, UsageError
-from adloom.infra.registry import Rollout, predictions, tables, traffic, transitions
+from adloom.infra.registry import Rollout, alerts, predictions, tables, traffic, transitions
 
 
 @pytest.fixture
@@ -100,6 +100,15 @@ def test_a_new_run_closes_the_one_that_died(registry):
         with pytest.raises(AdloomError, match="lost its lock"):
             registry.add_version("m", "key", "print", {}, dead)
     assert registry.runs("m", 1)[0].outcome == "failed"  # its lock is free, so its process is gone
+
+
+def test_an_alert_is_raised_once_whatever_it_quotes(registry):
+    assert [alerts.raise_alert(registry, "m", "refused", text) for text in ("a\0b", "a\0b", "other")] == [
+        True,
+        False,
+        True,
+    ]
+    assert [alert.message for alert in alerts.open_alerts(registry)] == ["other"]
 
 
 def test_counts_that_many_replicas_add_at_once_all_arrive(registry):

@@ -220,3 +220,10 @@ def test_a_machine_that_dies_during_serving_loses_only_the_requests_that_it_held
             over.set()
     assert [client.result() for client in clients] == [None, None]
     assert len(lost := [status for status in statuses if status != 200]) <= 4, lost
+
+
+def test_without_the_ray_head_up_exits_so_that_it_can_be_restarted(stack_up):
+    stack_up.compose.kill("ray-head")
+    assert stack_up.compose.running["serving"][0].wait(300) == 1 and "The engines stopped" in stack_up.compose.log(
+        "serving"
+    )

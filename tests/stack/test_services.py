@@ -65,6 +65,22 @@ def test_moving_up_copies_the_whole_history_and_work_goes_on_from_there(project,
     assert project.train().version == 3 and roll_back(project.project, "m", None, "") == 1
 
 
+def test_the_documented_backup_restores_into_an_empty_database(project, servers, monkeypatch, tmp_path):
+    project.ship(), project.close()
+    before, old, new = (
+        project.registry.versions("m"),
+        os.environ["ADLOOM_DATABASE_URL"],
+        f"{servers.urls.postgres}/restored",
+    )
+    (dump := tmp_path / "registry.dump").write_bytes(subprocess.check_output(["pg_dump", "--format=custom", old]))
+    subprocess.run(["psql", old, "-c", "CREATE DATABASE restored"], check=True)
+    subprocess.run(["pg_restore", "--no-owner", "--dbname", new, dump], check=True)
+    monkeypatch.setenv("ADLOOM_DATABASE_URL", new), shutil.rmtree(project.root / ".adloom")
+    assert (
+        project.registry.versions("m") == before and project.json("doctor")["passed"] and project.train().version == 2
+    )
+
+
 def test_two_machines_cannot_run_one_model_and_a_killed_holder_frees_it_at_once(project, second_machine, until):
     with project.start("train", "--set=train.epochs=99999", "--set=train.patience=99999") as first:
         until(lambda: second_machine.registry.runs("m", 1))

@@ -10,7 +10,7 @@ from adloom.trainers.metrics import scored as scored_module
 from adloom.trainers.metrics.auc import auc, group_auc
 from adloom.trainers.metrics.click import click_metrics
 from adloom.trainers.metrics.scored import Scored
-from adloom.trainers.metrics.segments import best_thresholds, label_aucs, segment_metrics
+from adloom.trainers.metrics.segments import best_thresholds, label_aucs, segment_metrics, top_labels
 
 rows = st.lists(st.tuples(st.integers(-3, 3), st.booleans(), st.integers(0, 3)), min_size=2, max_size=40)
 
@@ -82,3 +82,9 @@ def test_each_threshold_gives_its_label_the_best_f1():
         precision, recall, _ = sk.precision_recall_curve(truth[:, label], logits[:, label])
         best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-12))
         assert sk.f1_score(truth[:, label], expit(logits[:, label]) >= threshold - 1e-6) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("k", [1, 7, 64, 65, 500])
+def test_the_top_labels_are_those_of_a_stable_sort(k):
+    scores = np.random.default_rng(k).integers(40, size=(30, 100)).astype(np.float32)
+    assert top_labels(scores, k).tolist() == [sorted(range(100), key=lambda i: -row[i])[:k] for row in scores]

@@ -1,4 +1,6 @@
 import json
+import sys
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -124,6 +126,50 @@ def test_an_epoch_meets_each_row_once_and_gives_every_worker_as_many_batches(mon
     seen = [row for epoch in epochs for batch in epoch for row in batch]
     assert len(seen) == len(set(seen)) > 1001 - workers and seen != sorted(seen)
     assert len({len(epoch) for epoch in epochs}) == 1
+
+
+@pytest.mark.parametrize("bags", [False, True])
+def test_the_fused_table_step_is_the_plain_one_that_a_gpu_takes(bags):
+    results = []
+    for fused in (True, False):
+        torch.manual_seed(0)
+        table = torch.nn.EmbeddingBag(30, 21, mode="sum") if bags else torch.nn.Embedding(30, 21)
+        rows = TouchedRows(table, 0.1, Prior([10, 20], 5.0, torch.device("cpu")), torch.rand(30))
+        rows.fused, rows.squares[7] = fused, torch.inf
+        for _ in range(5):
+            ids, starts = torch.randint(30, (50,)), torch.tensor([0, 4, 4, 30])
+            output = table(ids, starts, torch.randn(50)) if bags else table(ids.view(10, 5))
+            (output * torch.randn_like(output)).sum().backward()
+            rows.step()
+        results.append([table.weight, rows.squares, rows.prior.information])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+def test_a_shard_that_stays_on_the_device_gives_the_same_batches(monkeypatch):
+    monkeypatch.setattr(feed, "WINDOW_VALUES", 2000)
+    random = np.random.default_rng(0)
+    clicked = random.random(1001) < 0.3
+    labels = Ragged.of_lengths(clicked, np.zeros(clicked.sum(), np.int32), np.ones(clicked.sum(), np.float32))
+    examples = Examples(Rows(random.random((1001, 2)), random.integers(9, size=(1001, 3))), labels, random.random(1001))
+    epochs = []
+    for room in (0, 1 << 20):
+        monkeypatch.setattr(feed, "room_on", lambda _, room=room: room)
+        own = feed.Feed(examples, 1, 50, torch.device("cpu"))
+        epochs.append([*own.shuffled(np.random.default_rng(0), 0.5), *own.in_order()])
+        assert (own._resident is None) == (not room)
+    torch.testing.assert_close(*epochs)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_loaded_table_is_mapped_from_its_file_so_that_replicas_share_it(folder, clicks):
+    folder.model(clicks()).train()
+    address = (model := folder.load()).bundle.network.table.weight.data_ptr()
+    maps = [
+        line.split()[0].split("-")
+        for line in Path("/proc/self/maps").read_text().splitlines()
+        if model.version.bundle in line
+    ]
+    assert any(int(start, 16) <= address < int(end, 16) for start, end in maps)
 
 
 @pytest.mark.parametrize("file", ["weights.safetensors", "encoder.safetensors", "manifest.json"])

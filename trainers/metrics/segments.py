@@ -1,5 +1,6 @@
 """The metrics of a segment model. Nothing here holds more than a block of the (rows × labels) scores."""
 
+import numba
 import numpy as np
 
 from .auc import auc
@@ -7,6 +8,7 @@ from .probability import log_losses, sigmoid
 from .scored import IN_MEMORY_VALUES, Scored
 
 CUTOFFS = (1, 3, 5)
+FEW_BEST = 64
 
 
 def label_aucs(scored: Scored) -> list[float | None]:
@@ -41,9 +43,25 @@ def best_thresholds(scored: Scored) -> list[float]:
 
 def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
     """(rows, labels) -> (rows, at most k): the indices of the best labels, best first."""
-    k = min(k, scores.shape[1])
-    best = np.argpartition(-scores, k - 1, axis=1)[:, :k]
-    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable"), 1)
+    if (k := min(k, scores.shape[1])) <= FEW_BEST:
+        return _few_best(np.ascontiguousarray(scores, np.float32), k)
+    return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+
+
+@numba.njit(cache=True, nogil=True)
+def _few_best(scores: np.ndarray, k: int) -> np.ndarray:
+    """By insertion. Most scores are below the k-th best so far, and cost one comparison."""
+    best, values = np.empty((len(scores), k), np.int64), np.empty(k, np.float32)
+    for row in range(len(scores)):
+        for label in range(scores.shape[1]):
+            score = scores[row, label]
+            if label < k or score > values[k - 1]:
+                place = min(label, k - 1)
+                while place and score > values[place - 1]:
+                    values[place], best[row, place] = values[place - 1], best[row, place - 1]
+                    place -= 1
+                values[place], best[row, place] = score, label
+    return best
 
 
 def ranked_labels(scores: np.ndarray, k: int | None, lowest: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

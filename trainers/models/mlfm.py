@@ -46,7 +46,7 @@ class MLFM(nn.Module):
         init_scale: float = 0.03,
     ) -> None:
         super().__init__()
-        self.groups, self.rank = groups, rank
+        self.groups, self.rank, self.frozen = groups, rank, None
         self.bias = nn.Parameter(torch.zeros(labels))
         self.linear = nn.EmbeddingBag(ids, labels, mode="sum", _weight=torch.zeros(ids, labels))
         self.vector_linear = nn.Parameter(torch.zeros(vectors * dim, labels))
@@ -66,11 +66,12 @@ class MLFM(nn.Module):
     def forward(self, ids: Tensor, lists: tuple[Bag, ...] = (), vectors: Tensor | None = None) -> Tensor:
         """ids (batch, fields) and vectors (batch, vectors, dim) -> logits (batch, labels)."""
         logits = self.bias + self._first_order(ids, lists)
-        if vectors is not None:
-            logits = logits + vectors.flatten(1) @ self.vector_linear
+        terms = [] if vectors is None else [(vectors.flatten(1), self.vector_linear)]
         if self.table is not None:
             total, products = self._pooled(self.table, ids, lists, vectors)
-            logits = logits + total @ self.shared + products @ self.pair_weights()
+            terms += [(total, self.shared), (products, self.pair_weights() if self.frozen is None else self.frozen)]
+        for values, weights in terms:  # in place, scoring makes no other pass over the (batch, labels) result
+            logits = logits.addmm_(values, weights) if self.frozen is not None else logits + values @ weights
         return logits
 
     def pair_weights(self) -> Tensor:
@@ -78,6 +79,10 @@ class MLFM(nn.Module):
         if not self.rank:
             return self.strength * self.scale
         return (self.strength @ self.strength.transpose(1, 2)).flatten(1).index_select(1, self.pairs).t() * self.scale
+
+    def freeze(self) -> None:
+        """For scoring with weights that will not change."""
+        self.frozen = None if self.table is None else self.pair_weights().contiguous()
 
     def _first_order(self, ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
         batch, fields = ids.shape

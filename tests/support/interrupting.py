@@ -1,0 +1,34 @@
+"""Runs in a child process: trains and ships a version, and sends itself a signal just after a step has begun."""
+
+import os
+import signal
+import threading
+
+from adloom.features.store import repository  # noqa: F401  (so that each child starts with the engines imported)
+from adloom.features.validation import expectations  # noqa: F401
+from adloom.flows.engines.owner import Engines
+from adloom.flows.pipelines import promote_stored, quick_train
+from adloom.flows.project.file import load_project
+from adloom.flows.steps.run import OpenRun, conduct
+
+
+def ship_until(root, addresses, title, number):
+    record_step, project = OpenRun.record_step, load_project(root)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def listening(run, entry=None):
+        record_step(run, entry)
+        if entry and entry["title"].startswith(title):
+            timer = threading.Timer(0.004, os.kill, (os.getpid(), number))
+            timer.start()
+            if entry["result"] is not None:  # the step was quicker than the timer
+                timer.join()
+
+    OpenRun.record_step = listening
+    try:
+        conduct(project, "m", quick_train)
+        conduct(
+            project, "m", lambda run: promote_stored(run, Engines(project.workspace, addresses), "latest", True, "test")
+        )
+    except KeyboardInterrupt:
+        os._exit(130)
