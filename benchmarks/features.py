@@ -56,7 +56,7 @@ class Pair:
         )
         refresh_snapshot(self.workspace, "v", self.view)
         self.ours, self.id = Repository(self.workspace, registry), view_id("v", self.view)
-        self.ours.materialize([("v", self.view)], START, START)  # applies the view, as `apply` below does
+        self.ours.materialize([("v", self.view)], START, START, [("v", self.view)])  # as `apply` below does
         self.rows = OnlineRows(online_address(self.workspace), registry.identity, cached_rows=0)
         self.rows.drop(self.id)
 
@@ -76,10 +76,13 @@ def join(count: int) -> list[object]:
     with scratch() as folder:
         pair = Pair(folder, count // 5, count // 20, "{type: sqlite, path: online.db}")
         frame = events(count, count // 20).rename({"t": "event_timestamp"}).to_pandas()
-        ours, stock = (
-            timed(lambda: store.get_historical_features(frame, [f"{name}:{f}" for f in FEATURES]).to_arrow())  # noqa: B023
-            for store, name in ((pair.ours.store, pair.id), (pair.stock, "v"))
-        )
+
+        def seconds(store: FeatureStore) -> float:
+            """The better of two, so that neither side pays for what it loads on first use."""
+            references = [f"v:{name}" for name in FEATURES]
+            return min(timed(lambda: store.get_historical_features(frame, references).to_arrow()) for _ in range(2))
+
+        ours, stock = seconds(pair.ours.store), seconds(pair.stock)
     return [f"join, {count:,} events", f"{ours:.2f} s", f"{stock:.2f} s", f"{stock / ours:.1f}×"]
 
 

@@ -148,7 +148,10 @@ def speed() -> None:
         suite += [stock.ExpectColumnUniqueValueCountToBeBetween(column=name, min_value=1) for name in CATEGORICAL]
         expectations.validate_frame(frame, suite, "BASIC")
         theirs = time.perf_counter() - started
-    print(f"1M rows × 40: adloom {ours:.2f} s, Great Expectations on pandas {theirs:.2f} s, {theirs / ours:.1f}×")
+    print_table(
+        ["", "adloom", "Great Expectations on pandas", "ratio"],
+        [["1M rows × 40", f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×"]],
+    )
 
 
 def main() -> None:

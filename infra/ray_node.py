@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -80,8 +81,11 @@ def node_environment(token: str, scratch: Path) -> dict[str, str]:
     }
 
 
-def start_node(scratch: Path) -> str:
-    """Start Ray, in a process that has `node_environment`, and give its address."""
+def start_node(scratch: Path, hook: Callable[[], None]) -> str:
+    """Start Ray, in a process that has `node_environment`, and give its address.
+
+    `hook` runs first in each process that this one starts, and must call `keep_to_loopback`.
+    """
     import ray
 
     ray.init(
@@ -90,7 +94,7 @@ def start_node(scratch: Path) -> str:
         log_to_driver=False,
         object_store_memory=100 << 20,  # data travels as files
         _temp_dir=str(scratch),
-        runtime_env={"worker_process_setup_hook": f"{__name__}.keep_to_loopback"},
+        runtime_env=_running_first(hook),
     )
     return str(ray.get_runtime_context().gcs_address)
 
@@ -123,14 +127,14 @@ def require_cluster(address: str, environment: dict[str, str]) -> None:
         ) from None
 
 
-def connect(address: str, folder: str, cluster: bool) -> None:
+def connect(address: str, folder: str, cluster: bool, hook: Callable[[], None] | None = None) -> None:
     """As a driver, through the node whose files are in `folder`."""
     import logging
 
     import ray
 
     if not ray.is_initialized():
-        environment = {"env_vars": job_environment()} if cluster else None
+        environment = ({"env_vars": job_environment()} if cluster else {}) | (_running_first(hook) if hook else {})
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, runtime_env=environment, _temp_dir=folder)
 
 
@@ -149,6 +153,10 @@ def keep_to_loopback() -> None:
     add_port = tls_utils.add_port_to_grpc_server
     tls_utils.add_port_to_grpc_server = lambda server, address: add_port(server, address.replace("[::]", "127.0.0.1"))
     authentication.start_metrics_wsgi_server = partial(authentication.start_metrics_wsgi_server, addr="127.0.0.1")
+
+
+def _running_first(hook: Callable[[], None]) -> dict[str, Any]:
+    return {"worker_process_setup_hook": f"{hook.__module__}.{hook.__name__}"}
 
 
 def _ray(*arguments: str) -> list[str]:

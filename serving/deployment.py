@@ -16,8 +16,8 @@ from ..infra.processes import yield_to_scoring
 from ..infra.ray_node import on_this_node
 from ..infra.workspace import Workspace
 from .access import Access
-from .requests import MAX_ONGOING, MAX_QUEUED
 from .settings import ServingSettings
+from .shedding import MAX_ONGOING, MAX_QUEUED
 
 SCORING, CONSOLE = "adloom", "adloom-console"
 _QUIET = {"enable_access_log": False, "log_level": "WARNING"}

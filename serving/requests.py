@@ -10,7 +10,6 @@ from ..features.sources.columns import LIST_SEPARATOR
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 MAX_SCORES = 1_000_000  # rows × labels
-MAX_ONGOING, MAX_QUEUED = 64, 64  # requests in one replica. Ray Serve refuses the rest.
 REPLAY_HEADER = "x-adloom-replay"  # marks a rollout's own requests, which are not live traffic
 
 Scalar = str | int | float | bool | None

@@ -23,7 +23,7 @@ names = [name for name in train if name != "click"]
 sizes = [int(train[name].max()) + 1 for name in names]
 torch.manual_seed(0)
 configs = [
-    EmbeddingBagConfig(name=name, embedding_dim=WIDTH, num_embeddings=size, weight_init_min=-0.01, weight_init_max=0.01)
+    EmbeddingBagConfig(name=name, feature_names=[name], embedding_dim=WIDTH, num_embeddings=size)
     for name, size in zip(names, sizes, strict=True)
 ]
 tables = FusedEmbeddingBagCollection(configs, RowWiseAdagrad, {"lr": 0.01}, device=torch.device("cpu"))

@@ -22,6 +22,7 @@ from ...infra import ray_node
 from ...infra.errors import AdloomError
 from ...infra.processes import end_processes, led_by
 from ...infra.workspace import Workspace
+from ...serving import shedding
 from .addresses import Order
 from .prefect_processes import keep_running, start_server, worker_command
 
@@ -61,7 +62,7 @@ class Host:
         return True
 
     def _own_ray(self) -> list[str]:
-        return [ray_node.start_node(self._scratch), str(self._scratch)]
+        return [ray_node.start_node(self._scratch, shedding.on_loopback), str(self._scratch)]
 
     def _join(self) -> list[str]:
         address, folder = str(self._order.addresses.cluster), self._scratch / "node"
@@ -74,7 +75,7 @@ class Host:
 
         order, addresses = self._order, self._order.addresses
         if addresses.cluster and order.lasting:
-            ray_node.connect(addresses.cluster, str(self._scratch / "node"), cluster=True)
+            ray_node.connect(addresses.cluster, str(self._scratch / "node"), cluster=True, hook=shedding.on_a_cluster)
         elif addresses.cluster:  # a rollout with no `up` is tried in private, and leaves the cluster's Serve alone
             self._own_ray()
         access = Access.from_environment(addresses.key, order.host)

@@ -14,6 +14,7 @@ from ..replica.batching import Batcher
 from ..replica.scorer import Scorer
 from ..replica.versions import Routes, Versions
 from ..requests import REPLAY_HEADER, LookupRequest, PredictRequest, Refusal, as_key, as_sent, check_size, decode
+from ..shedding import MAX_ONGOING
 from ..transport import body_of, error_response, json_response, status_of
 from .feedback import FeedbackRequest, take_feedback
 from .prediction import Prediction, champion_of
@@ -26,7 +27,7 @@ _MOST_FEEDBACK_AT_ONCE = 8  # so that a slow registry cannot fill the places of 
 
 class Api:
     def __init__(self, versions: Versions, access: Access) -> None:
-        self.versions, self._access = versions, access
+        self.versions, self._access, self._in_hand = versions, access, 0
         self._batcher, self._feedback = Batcher(), asyncio.Semaphore(_MOST_FEEDBACK_AT_ONCE)
 
     async def __call__(self, request: Request) -> Response:
@@ -57,8 +58,12 @@ class Api:
 
     async def _predict(self, model: str, http: Request) -> dict[str, Any]:
         routes, live = self._routes(model), REPLAY_HEADER not in http.headers
+        self._in_hand += 1
         try:
             body, started = await body_of(http), time.perf_counter()
+            if routes.champion and self._in_hand > MAX_ONGOING // 2:
+                routes.champion.tally.saturated += 1
+            await self._batcher.take_turn(len(body))
             pinned = http.query_params.get("version") if http.scope["query_string"] else None
             prediction = Prediction(self.versions, self._batcher, model, routes, live)
             return await prediction.answer(decode(body, _predict_request), pinned, started)
@@ -66,6 +71,8 @@ class Api:
             if live and routes.champion:
                 routes.champion.tally.refused(status_of(error))
             raise
+        finally:
+            self._in_hand -= 1
 
     async def _take_feedback(self, model: str, request: FeedbackRequest) -> dict[str, int]:
         task = champion_of(model, self._routes(model)).task

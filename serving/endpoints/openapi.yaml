@@ -49,7 +49,7 @@ components:
     Refusal:
       description: >-
         401 or 403: no usable key. 404: no such model, version or view. 413: too large. 422: malformed, naming the row
-        and the field. 503, with Retry-After: overloaded (as plain text), or a store does not answer.
+        and the field. 503, with Retry-After: overloaded, or a store does not answer.
       content:
         application/json:
           schema: {type: object, required: [error], properties: {error: {type: string}}}

@@ -20,7 +20,7 @@ _FAMILIES = {
         "requests": "Answers to predict requests, by status.",
         "rows": "Rows scored.",
         "requests_without_features": "Requests that were scored while the feature store did not answer.",
-        "saturated_requests": "Requests that met a full batch. Beyond that, Ray Serve queues and then refuses.",
+        "saturated_requests": "Requests that found over 32 others in their replica. From 128, the proxy refuses.",
         "values": "Values of an input or feature that were scored.",
         "missing_values": "Those that were missing.",
         "unseen_values": "Those that training never saw, or too rarely.",

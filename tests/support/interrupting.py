@@ -4,6 +4,8 @@ import os
 import signal
 import threading
 
+import torch._dynamo  # noqa: F401
+
 from adloom.features.store import repository  # noqa: F401  (so that each child starts with the engines imported)
 from adloom.features.validation import expectations  # noqa: F401
 from adloom.flows.engines.owner import Engines
@@ -14,15 +16,16 @@ from adloom.flows.steps.run import OpenRun, conduct
 
 def ship_until(root, addresses, title, number):
     record_step, project = OpenRun.record_step, load_project(root)
+    timer = threading.Timer(0.004, os.kill, (os.getpid(), number))
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def listening(run, entry=None):
         record_step(run, entry)
         if entry and entry["title"].startswith(title):
-            timer = threading.Timer(0.004, os.kill, (os.getpid(), number))
-            timer.start()
-            if entry["result"] is not None:  # the step was quicker than the timer
-                timer.join()
+            if entry["result"] is None:
+                timer.start()
+            else:  # the step was quicker than the timer, or Python dropped the interrupt in a finalizer
+                timer.cancel(), timer.join(), os.kill(os.getpid(), number)
 
     OpenRun.record_step = listening
     try:

@@ -65,13 +65,14 @@ class MLFM(nn.Module):
 
     def forward(self, ids: Tensor, lists: tuple[Bag, ...] = (), vectors: Tensor | None = None) -> Tensor:
         """ids (batch, fields) and vectors (batch, vectors, dim) -> logits (batch, labels)."""
-        logits = self.bias + self._first_order(ids, lists)
+        logits, in_place = self._first_order(ids, lists), self.frozen is not None
+        logits = logits.add_(self.bias) if in_place else logits + self.bias
         terms = [] if vectors is None else [(vectors.flatten(1), self.vector_linear)]
         if self.table is not None:
             total, products = self._pooled(self.table, ids, lists, vectors)
             terms += [(total, self.shared), (products, self.pair_weights() if self.frozen is None else self.frozen)]
         for values, weights in terms:  # in place, scoring makes no other pass over the (batch, labels) result
-            logits = logits.addmm_(values, weights) if self.frozen is not None else logits + values @ weights
+            logits = logits.addmm_(values, weights) if in_place else logits + values @ weights
         return logits
 
     def pair_weights(self) -> Tensor:
@@ -86,6 +87,8 @@ class MLFM(nn.Module):
 
     def _first_order(self, ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
         batch, fields = ids.shape
+        if not fields and len(lists) == 1:
+            return self.linear(lists[0].ids, lists[0].offsets[:-1], lists[0].weights)
         starts, weights, used = [torch.arange(batch, device=ids.device) * fields], [], ids.numel()
         for bag in lists:
             starts.append(bag.offsets[:-1] + used)
@@ -105,7 +108,7 @@ class MLFM(nn.Module):
         own = [single.new_zeros(fields[0].shape[:2])]  # Σ ‖v_i·x_i‖² inside each field
         for weighted, bag in zip(items, lists, strict=True):
             slot = bag.row_of_item() * self.groups + bag.ids % self.groups
-            both = torch.cat([weighted, weighted.square().sum(1, keepdim=True)], dim=1)
+            both = torch.cat([weighted, torch.linalg.vector_norm(weighted, dim=1, keepdim=True).square()], dim=1)
             sums = both.new_zeros(batch * self.groups, both.shape[1]).scatter_add(
                 0, slot[:, None].expand_as(both), both
             )
@@ -115,5 +118,5 @@ class MLFM(nn.Module):
         pooled = torch.cat(fields, dim=1)
         products = pooled @ pooled.transpose(1, 2)
         if lists:  # ‖Σ v‖² counts each inner pair twice, and each feature with itself
-            products = products - torch.diag_embed(pooled.square().sum(2) + torch.cat(own, dim=1)) / 2
+            products = products - torch.diag_embed(products.diagonal(dim1=1, dim2=2) + torch.cat(own, dim=1)) / 2
         return pooled.sum(1), products.flatten(1).index_select(1, self.pairs)
