@@ -1,13 +1,13 @@
 """The entry point: the table of commands, and what each kind of failure looks like."""
 
 import os
-import signal
 import sys
 import traceback
 
 import click
 
 from ...infra.errors import AdloomError
+from ...infra.interrupts import catch_signals, interruptible
 from . import data, models, operations, services
 from .terminal import PROJECT_HELP, remember_project, terminal
 
@@ -29,8 +29,7 @@ for module in (data, models, operations, services):
 
 
 def main() -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    catch_signals()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     status = run(sys.argv[1:])
@@ -40,7 +39,8 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
-        return adloom.main(arguments, "adloom", standalone_mode=False) or 0
+        with interruptible():
+            return adloom.main(arguments, "adloom", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show(terminal.err)
         return error.exit_code

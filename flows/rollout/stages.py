@@ -31,6 +31,9 @@ class Stages:
     @contextmanager
     def leased(self, run_id: int) -> Iterator[None]:
         """The challenger is loaded on every replica inside this block, and withdrawn if the block fails."""
+        # A report of an earlier rollout of this version would say that it is loaded, just as it is being dropped.
+        if not await_replicas(self.registry, self.deployment, self.version.model, lambda s: not s["rollout"], SETTLE_S):
+            raise Stopped("No replica reports to the registry, or not every one has left the last rollout.")
         transitions.begin_rollout(self.registry, self.version, run_id)
         over = threading.Event()
 
@@ -115,7 +118,7 @@ class Stages:
     def _has_loaded(self, state: dict[str, Any]) -> bool:
         if failure := state["failures"].get(str(self.version.number)):
             raise Stopped(f"It did not load: {failure}")
-        return self.version.number in state["loaded"]
+        return bool(state["rollout"]) and self.version.number in state["loaded"]
 
     def _await(self, holds: Callable[[dict[str, Any]], bool], otherwise: str) -> None:
         if not await_replicas(self.registry, self.deployment, self.version.model, holds, SETTLE_S, self._current):

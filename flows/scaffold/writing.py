@@ -56,7 +56,7 @@ def summary(file: Path, draft: Draft) -> str:
     if draft.classes:
         lines.append(f'  Label: "{draft.label}", positive if "{draft.classes.positive[0]}" ({draft.class_note}).')
     if draft.timestamp:
-        lines.append(f'  Split by time, on "{draft.timestamp.column}".')
+        lines.append(f'  Timestamp: "{draft.timestamp.column}". Given three or more times, the newest are held out.')
     lines += [f"  Left out ({reason}): {names}" for reason, names in _left_out(draft)]
     return "\n".join([*lines, "Check the guesses there. Then `adloom train` tries it, and `adloom run` ships it."])
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused, Unreachable
+from ...infra.interrupts import interruptible
 from ...infra.registry import Registry, RunReport
 from ...infra.registry.locks import run_lock
 from ...infra.registry.registry import INTERRUPTED
@@ -59,7 +60,7 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], 
         shutil.rmtree(run.folder, ignore_errors=True)  # what a killed run has left
         report = RunReport(name, None, "failed", [INTERRUPTED])
         try:
-            with story.heard_by(run.record_step):
+            with story.heard_by(run.record_step), interruptible():
                 report = steps(run)
         except DataRefused as error:
             champion = run.registry.aliases_of(name).champion

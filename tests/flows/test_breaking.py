@@ -16,6 +16,8 @@ from adloom.features.settings import Fields, Source
 from adloom.features.sources.columns import field_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.project.file import parse_settings, read_yaml
+from adloom.flows.steps.run import conduct
+from adloom.infra import interrupts
 from adloom.infra.errors import DataRefused, UsageError
 
 STEPS = ["Data checks", "Split", "Encoding", "Training", "Evaluation", "Online features", "Gate", "Rollout"]
@@ -43,6 +45,13 @@ def test_after_kill_9_and_ctrl_c_in_a_step_the_champion_serves_and_the_next_run_
         assert served.client.post("/v1/models/m/predict", json=BODY).json()["version"] == champion
     assert all(served.load(version=version.number) for version in served.registry.versions("m"))
     assert served.train().outcome == "trained" and served.promote(force=True).outcome == "promoted"
+
+
+def test_an_interrupt_that_a_library_turns_into_its_own_error_is_still_an_interrupt(folder, clicks, monkeypatch):
+    monkeypatch.setattr(interrupts, "_received", [signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt):
+        conduct(folder.model(clicks(10)).project, "m", lambda _: 1 / 0)
+    assert folder.registry.runs("m", 1)[0].reasons == ["The run was interrupted."]
 
 
 FILLING = """

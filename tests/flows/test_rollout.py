@@ -86,6 +86,14 @@ def test_without_traffic_replays_stand_in_unless_live_requests_are_required(ship
     assert "0 live requests, and 40 replayed" in " ".join(shipped.promote().reasons)
 
 
+def test_a_rollout_does_not_believe_a_replicas_report_of_the_one_before(shipped, monkeypatch):
+    report = shipped.versions.registry.record_replica
+    monkeypatch.setattr(shipped.versions.registry, "record_replica", lambda *state: time.sleep(1) or report(*state))
+    assert shipped.promote("rollout.require_live=true", "rollout.timeout=1s").outcome == "rolled_back"
+    time.sleep(0.3)  # the replica has dropped the challenger, and has not yet said so
+    assert shipped.promote(force=True).outcome == "promoted"
+
+
 @pytest.mark.parametrize("shadow", ["true", "false"])
 def test_an_input_that_live_requests_do_not_send_stops_the_rollout_and_fails_no_request(shipped, shadow):
     with traffic(shipped, lambda i: {"c": "c1"}) as versions:

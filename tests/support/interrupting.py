@@ -1,7 +1,6 @@
 """Runs in a child process: trains and ships a version, and sends itself a signal just after a step has begun."""
 
 import os
-import signal
 import threading
 
 import torch._dynamo  # noqa: F401
@@ -12,12 +11,13 @@ from adloom.flows.engines.owner import Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project.file import load_project
 from adloom.flows.steps.run import OpenRun, conduct
+from adloom.infra.interrupts import catch_signals
 
 
 def ship_until(root, addresses, title, number):
     record_step, project = OpenRun.record_step, load_project(root)
     timer = threading.Timer(0.004, os.kill, (os.getpid(), number))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    catch_signals()
 
     def listening(run, entry=None):
         record_step(run, entry)
