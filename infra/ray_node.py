@@ -4,6 +4,8 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -13,6 +15,7 @@ from typing import Any
 from .errors import Unreachable
 
 JOIN_S = 60
+LOST_S = 45
 _TUNING = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # a fit's end is noticed this late
@@ -136,6 +139,22 @@ def connect(address: str, folder: str, cluster: bool, hook: Callable[[], None] |
     if not ray.is_initialized():
         environment = ({"env_vars": job_environment()} if cluster else {}) | (_running_first(hook) if hook else {})
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, runtime_env=environment, _temp_dir=folder)
+
+
+def wait_until_lost() -> None:
+    """Returns once the head has not listed this node for a while. Ray's driver outlives a head that falls silent."""
+    import ray
+
+    own, heard = ray.get_runtime_context().get_node_id(), threading.Event()
+
+    def ask() -> None:
+        while any(node["NodeID"] == own and node["Alive"] for node in ray.nodes()):
+            heard.set()
+            time.sleep(5)
+
+    threading.Thread(target=ask, daemon=True).start()
+    while heard.wait(LOST_S):
+        heard.clear()
 
 
 def on_this_node() -> dict[str, Any]:

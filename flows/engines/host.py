@@ -42,6 +42,10 @@ class Host:
             threading.Thread(target=self._start, args=("Prefect", self._prefect)).start()
         if self._start("Ray", self._join if cluster else self._own_ray) and order.serve:
             self._start("Serve", self._serve)
+        if self._serves_on_cluster:
+            ray_node.wait_until_lost()
+            print("The Ray cluster's head does not answer.", file=sys.stderr, flush=True)
+            os._exit(1)  # the owner ends what is left
         threading.Event().wait()
 
     def _start(self, name: str, engine: Callable[[], Any]) -> bool:
