@@ -22,6 +22,7 @@ from adloom.infra.registry.alerts import open_alerts
 from adloom.infra.registry.traffic import lifetime_counts
 
 PATH, BODY = "/v1/models/m/predict", {"rows": [{"x": 1, "c": "c1"}]}
+FRESH = {"Connection": "close"}  # a proxy that reloads may close an idle connection just as it is reused
 
 
 def configure(folder, schedule, refresh="1d"):
@@ -80,7 +81,7 @@ def clients(up, count):
     def ask():
         while len(statuses) < 100_000 and not over.wait(0.005):
             try:
-                statuses.append(up.client.post(PATH, json=BODY).status_code)
+                statuses.append(up.client.post(PATH, json=BODY, headers=FRESH).status_code)
             except httpx.TransportError:
                 statuses.append(0)
 

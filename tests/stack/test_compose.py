@@ -24,6 +24,7 @@ from adloom.infra.storage import artifacts_of
 
 pytestmark = pytest.mark.own_servers
 PATH, BODY = "/v1/models/m/predict", {"rows": [{"x": 1, "c": "c1"}]}
+FRESH = {"Connection": "close"}  # a proxy that reloads may close an idle connection just as it is reused
 WORKERS = ("ray-worker", "ray-worker-2", "ray-worker-3")
 
 
@@ -122,7 +123,7 @@ def machines_with(compose, title):
 
 def test_a_schedule_ships_a_model_across_the_machines_and_every_replica_serves_it(stack_up, until):
     assert httpx.post(f"{stack_up.client.base_url}{PATH}", json=BODY, trust_env=False).status_code == 401
-    text, now = (file := stack_up.folder.root / "adloom.yaml").read_text(), time.gmtime(time.time() + 75)
+    text, now = (file := stack_up.folder.root / "adloom.yaml").read_text(), time.gmtime(time.time() + 95)
     file.write_text(text + f"    schedule: '{now.tm_min} {now.tm_hour} * * *'\n")
     (run,) = until(lambda: [run for run in stack_up.registry.runs("m", 1) if run.outcome], 420)
     assert run.outcome == "promoted", run.reasons
@@ -204,7 +205,7 @@ def test_a_machine_that_dies_during_serving_loses_only_the_requests_that_it_held
     def ask():
         while len(statuses) < 100_000 and not over.wait(0.02):
             try:
-                statuses.append(stack_up.client.post(PATH, json=BODY, timeout=20).status_code)
+                statuses.append(stack_up.client.post(PATH, json=BODY, timeout=20, headers=FRESH).status_code)
             except httpx.TransportError:
                 statuses.append(0)
 
