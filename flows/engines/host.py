@@ -42,10 +42,6 @@ class Host:
             threading.Thread(target=self._start, args=("Prefect", self._prefect)).start()
         if self._start("Ray", self._join if cluster else self._own_ray) and order.serve:
             self._start("Serve", self._serve)
-        if self._serves_on_cluster:
-            ray_node.wait_until_lost()
-            print("The Ray cluster's head does not answer.", file=sys.stderr, flush=True)
-            os._exit(1)  # the owner ends what is left
         threading.Event().wait()
 
     def _start(self, name: str, engine: Callable[[], Any]) -> bool:
@@ -80,6 +76,7 @@ class Host:
         order, addresses = self._order, self._order.addresses
         if addresses.cluster and order.lasting:
             ray_node.connect(addresses.cluster, str(self._scratch / "node"), cluster=True, hook=shedding.on_a_cluster)
+            threading.Thread(target=_end_with_cluster).start()
         elif addresses.cluster:  # a rollout with no `up` is tried in private, and leaves the cluster's Serve alone
             self._own_ray()
         access = Access.from_environment(addresses.key, order.host)
@@ -108,6 +105,12 @@ class Host:
         end_processes([process for process in {*own.children(recursive=True), *led_by(own.pid)} if process != own])
         shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
+
+
+def _end_with_cluster() -> None:
+    ray_node.wait_until_lost()
+    print("The Ray cluster's head does not answer.", file=sys.stderr, flush=True)
+    os._exit(1)  # the owner ends what is left
 
 
 if __name__ == "__main__":
