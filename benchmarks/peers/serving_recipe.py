@@ -19,7 +19,7 @@ from ray import serve
 
 from adloom.features.encoding.hashing import hash_keys
 from adloom.features.rows import Rows
-from adloom.infra.ray_node import start_node
+from adloom.infra.ray_node import keep_to_loopback, start_node
 from adloom.serving import load_model
 from adloom.trainers.models.inputs import Inputs
 from adloom.trainers.models.network import build_network
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     kind, project, scratch, port = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4])
     if not (project / "stock").exists():
         materialize(project, project / "stock")
-    start_node(scratch)
+    start_node(scratch, keep_to_loopback)
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     tuned = {"max_ongoing_requests": 64, "logging_config": {"enable_access_log": False}} if kind == "tuned" else {}
     serve.run(serve.deployment(Recipe, **tuned).bind(project, project / "stock"))
