@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import safetensors.numpy
 import torch
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.manifold import TSNE
 
+from adloom.features.encoding.encoder import Encoder
 from adloom.features.encoding.frames import labels_of, rows_of
 from adloom.features.rows import Ragged, Rows
 from adloom.features.sources.columns import LABEL
@@ -22,7 +24,7 @@ from adloom.features.sources.snapshot import scan_snapshot
 from adloom.flows.compare.report import Study, describe_study, write_report
 from adloom.flows.compare.trials import Variant, prepared, run_variant
 from adloom.flows.project.file import load_project
-from adloom.flows.steps.train import fit, load_encoder
+from adloom.flows.steps.train import fit
 from adloom.trainers.metrics.scored import Scored
 from adloom.trainers.metrics.segments import label_aucs, segment_metrics
 from adloom.trainers.settings import Aggregation, Backbone, NumericEmbedding, SegmentForm
@@ -87,7 +89,7 @@ def embedding_figures(project: Path, name: str) -> Iterator[Figure]:
 def segment_peers(project: Path, name: str) -> Iterator[Variant]:
     """Each peer gets the rows that MLFM learns from: numbers as they are, and keys one-hot."""
     with prepared(project, name, []) as (_, parts, dataset), tempfile.TemporaryDirectory() as folder:
-        encoder, fields = load_encoder(dataset), dataset.recipe.fields
+        encoder, fields = Encoder(**safetensors.numpy.load_file(dataset.encoder)), dataset.recipe.fields
         train = scan_snapshot(parts.training).collect().vstack(scan_snapshot(parts.validation).collect())
         test = scan_snapshot(parts.holdout).collect()
 

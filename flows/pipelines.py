@@ -88,8 +88,7 @@ def promote_stored(run: OpenRun, engines: Engines, which: str, force: bool, reas
     challenger, against = run.registry.version(run.name, which), rivals(run)
     if against and against[0] == challenger:
         raise UsageError(f'Version {challenger.number} is already the champion of "{run.name}".')
-    if challenger.removed:
-        raise UsageError(f'Retention has removed the weights of version {challenger.number} of "{run.name}".')
+    challenger.require_weights()
     run.version = challenger.number
     snapshot = validate(run, [*against, challenger])
     recipe = snapshot.recipes.get(challenger.number)

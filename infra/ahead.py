@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 MOST_THREADS = 8  # each holds a block in memory
@@ -22,10 +22,16 @@ def ahead(items: Iterator[Item]) -> Iterator[Item]:
 def thread_map(function: Callable[[Any], Item], blocks: Iterable[Any]) -> Iterator[Item]:
     """`map`, on a few blocks at once, for a function that releases the GIL."""
     with ThreadPoolExecutor(threads := min(os.cpu_count() or 1, MOST_THREADS)) as pool:
-        pending = deque[Future[Item]]()
-        for block in blocks:
-            pending.append(pool.submit(function, block))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for future in lagging((pool.submit(function, block) for block in blocks), threads):
+            yield future.result()
+
+
+def lagging(started: Iterable[Item], lag: int) -> Iterator[Item]:
+    """Each piece of work in order, once `lag` more have been started after it."""
+    pending = deque[Item]()
+    for work in started:
+        pending.append(work)
+        if len(pending) > lag:
+            yield pending.popleft()
+    while pending:  # so that each is freed once it has been used
+        yield pending.popleft()

@@ -1,10 +1,10 @@
 """`map`, spread over a Ray cluster."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from .ahead import lagging
 from .errors import Unreachable
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -23,14 +23,9 @@ def ray_map(connect: Callable[[], None], function: Callable[[Any], Any], blocks:
 
     # Reserving nothing, a task never waits behind replicas or training.
     task = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_apply)
-    shared, pending = ray.put(function), deque()
+    shared = ray.put(function)
     try:
-        for block in chain(first, blocks):
-            pending.append(task.remote(shared, block))
-            if len(pending) == IN_FLIGHT:
-                yield ray.get(pending.popleft())
-        while pending:
-            yield ray.get(pending.popleft())
+        yield from map(ray.get, lagging((task.remote(shared, block) for block in chain(first, blocks)), IN_FLIGHT))
     except RayTaskError as error:
         raise error.cause from error
     except RayError as error:

@@ -99,8 +99,9 @@ def artifacts_of(workspace: Workspace) -> Storage:
 
 def store_folder(workspace: Workspace, folder: Path, key: str) -> None:
     """Tell nobody of `key` until this returns."""
+    storage = artifacts_of(workspace)
     for file in folder.iterdir():
-        artifacts_of(workspace).put(file, f"{key}/{file.name}")
+        storage.put(file, f"{key}/{file.name}")
 
 
 def remove_folder(workspace: Workspace, key: str, keep: Iterable[str] = ()) -> None:

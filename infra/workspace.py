@@ -69,6 +69,10 @@ class Workspace:
         return Workspace(self.file, self.state, *_embedded(self.state), None, self.webhook_url, None)
 
     @property
+    def uses_sqlite(self) -> bool:
+        return self.database_url.startswith("sqlite")
+
+    @property
     def has_own_artifacts(self) -> bool:
         return self.artifacts == self.embedded().artifacts
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import ipaddress
-import os
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
@@ -10,19 +9,10 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 
 from ..infra.errors import UsageError
+from .keys import ADMIN, NEW_KEY, SCORING, keys_in
 from .requests import Refusal
 
-SCORING, ADMIN = "ADLOOM_API_KEYS", "ADLOOM_ADMIN_KEYS"
-SHORTEST_KEY = 16
-NEW_KEY = "python -c 'import secrets; print(secrets.token_urlsafe())'"
 Role = Literal["scoring", "admin"]
-
-
-def keys_in(variable: str) -> list[str]:
-    keys = [key.strip() for key in os.environ.get(variable, "").split(",") if key.strip()]
-    if any(len(key) < SHORTEST_KEY or not key.isascii() for key in keys):
-        raise UsageError(f"A key in {variable} needs {SHORTEST_KEY} or more ASCII characters. Make one: {NEW_KEY}")
-    return keys
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ import torch
 from ..features.encoding.encoder import Encoder
 from ..features.rows import Rows
 from ..features.settings import Fields
-from ..infra.errors import UsageError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
+from .allocator import reuse_freed_memory
 from .bundle_files import ENCODER, MEMORY, WEIGHTS
 from .manifest import Manifest, read_manifest, write_manifest
 from .models.mlfm import MLFM
@@ -31,6 +31,7 @@ class Bundle:
     manifest: Manifest
     encoder: Encoder
     network: Network
+    memory: Path | None = None  # the file that a warm start needs
 
     @cached_property
     def fields(self) -> Fields:
@@ -40,10 +41,10 @@ class Bundle:
         """(rows, labels), a bounded block at a time, from rows that are not yet encoded."""
         return predict_logits(self.network, self.encoder.encode(rows))
 
-    def save(self, folder: Path, memory: Path | None = None) -> None:
+    def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        if memory:
-            shutil.copyfile(memory, folder / MEMORY)
+        if self.memory:
+            shutil.copyfile(self.memory, folder / MEMORY)
         safetensors.torch.save_file(self.network.state_dict(), folder / WEIGHTS)
         safetensors.numpy.save_file(vars(self.encoder), folder / ENCODER)
         write_manifest(self.manifest, folder)
@@ -51,12 +52,18 @@ class Bundle:
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
         manifest = read_manifest(folder, verify=True)
-        encoder = Encoder(**safetensors.numpy.load_file(folder / ENCODER))
-        return cls(manifest, encoder, load_network(manifest.shape, folder / WEIGHTS))
+        return cls.of_files(manifest, folder / ENCODER, folder)
+
+    @classmethod
+    def of_files(cls, manifest: Manifest, encoder: Path, fitted: Path) -> "Bundle":
+        """`fitted` is a folder with what training wrote."""
+        network, memory = load_network(manifest.shape, fitted / WEIGHTS), next(fitted.glob(MEMORY), None)
+        return cls(manifest, Encoder(**safetensors.numpy.load_file(encoder)), network, memory)
 
 
 def load_network(shape: Shape, weights: Path) -> Network:
     """The weights stay mapped from their file, so processes on one machine share them."""
+    reuse_freed_memory()
     with torch.random.fork_rng(devices=[]):
         network = build_network(shape)
     network.load_state_dict(safetensors.torch.load_file(weights), assign=True)
@@ -67,6 +74,5 @@ def load_network(shape: Shape, weights: Path) -> Network:
 
 
 def bundle_of(workspace: Workspace, version: Version) -> Bundle:
-    if version.removed:
-        raise UsageError(f'Retention has removed the weights of version {version.number} of "{version.model}".')
+    version.require_weights()
     return Bundle.load(fetch_folder(workspace, version.bundle))

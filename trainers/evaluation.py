@@ -9,7 +9,7 @@ import polars as pl
 from ..features.encoding.frames import labels_of, rows_of
 from ..features.rows import Ragged
 from ..features.sources.columns import GROUP, LABEL, WEIGHT, with_constants
-from ..features.sources.snapshot import count_rows
+from ..features.sources.snapshot import count_rows, thinned
 from ..infra.registry import Metrics
 from .bundle import Bundle
 from .manifest import Profile
@@ -59,7 +59,7 @@ def evaluate(bundle: Bundle, rows: pl.LazyFrame) -> Evaluation:
 
 def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> Profile:
     """What live requests are compared with, so inputs that only training has take their serving values."""
-    sample = rows.gather_every(1 + count_rows(rows) // PROFILE_ROWS).collect()
+    sample = thinned(rows, PROFILE_ROWS)
     raw = rows_of(with_constants(sample, bundle.manifest.recipe.table), bundle.fields)
     edges, encoded = decile_edges(raw.numeric), bundle.encoder.encode(raw)
     spread = Spread(edges, bundle.encoder)

@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ...infra.ahead import ahead
+from ...infra.ahead import ahead, thread_map
 from ...infra.errors import DataRefused
 from ...infra.settings import suggest
 from ..settings import RESERVED_PREFIX, Source
@@ -41,8 +40,7 @@ class Misfit:
 
 def convert(raw: pl.DataFrame, columns: Sequence[Column]) -> tuple[pl.DataFrame, list[Misfit]]:
     typed, misfits = {}, []
-    with ThreadPoolExecutor(pl.thread_pool_size() if len(raw) > FEW_ROWS else 1) as pool:  # Polars releases the GIL
-        results = list(pool.map(lambda column, values: column.typed(values), columns, [raw[c.name] for c in columns]))
+    results = (thread_map if len(raw) > FEW_ROWS else map)(lambda column: column.typed(raw[column.name]), columns)
     for column, (values, bad) in zip(columns, results, strict=True):
         typed[column.target] = values
         if bad is not None and len(rows := bad.arg_true()):

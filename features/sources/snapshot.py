@@ -83,5 +83,10 @@ def read_snapshot(folder: Path) -> Iterator[pl.DataFrame]:
         yield pl.read_parquet(file, glob=False)
 
 
+def thinned(rows: pl.LazyFrame, most: int) -> pl.DataFrame:
+    """Evenly spaced rows."""
+    return rows.gather_every(1 + count_rows(rows) // most).collect()
+
+
 def count_rows(rows: pl.LazyFrame) -> int:
     return rows.select(pl.len()).collect().item()

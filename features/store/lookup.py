@@ -11,6 +11,11 @@ from .online import Key, OnlineRows, online_address, view_id
 Lookup = Callable[[Sequence[Key]], list[Sequence[Any] | None]]  # values in the order of the view's `names`
 
 
+def materialized_views(registry: Registry) -> dict[str, View]:
+    """As they were defined when they were last materialized."""
+    return {name: View.model_validate(view.definition) for name, view in registry.views().items()}
+
+
 class Lookups:
     def __init__(self, workspace: Workspace, registry: Registry, deadline_s: float | None = None) -> None:
         self._root = workspace.root

@@ -16,9 +16,9 @@ from pydantic import BaseModel
 
 from ...infra.registry import Registry
 from ..sources.columns import TIME, Column
-from ..sources.snapshot import FILE
+from ..sources.snapshot import FILE, thinned
 from .checks import Check, amount, bounds
-from .statistics import SLICE, Reference, Statistic, Values, measure, pooled, reference_of, sample_of, statistics_for
+from .statistics import SAMPLE_ROWS, SLICE, Reference, Statistic, Values, measure, pooled, reference_of, statistics_for
 
 FEWEST_ROWS = 30  # in a slice, for it to be judged or learnt from
 FEWEST_SLICES = 5  # of history, for the newest to be judged when nothing was accepted before
@@ -78,7 +78,7 @@ class Drift:
             known, new = (new[:-1], new[-1:]) if len(new) > FEWEST_SLICES else ([], [])
         past = [name for name in known if name not in old.odd and sizes[name] >= FEWEST_ROWS][-HISTORY:]
 
-        sample, checks = sample_of(rows, count), []
+        sample, checks = thinned(rows, SAMPLE_ROWS), []
 
         def measured(reference: Reference) -> tuple[list[Statistic], dict[str, Values]]:
             statistics = [*statistics_for(schema, columns, reference), *self.extra]

@@ -54,10 +54,6 @@ class Statistic:
         return math.sqrt(max(usual if self.kind == "rate" else usual * (1 - usual), 1 / rows) / rows)
 
 
-def sample_of(rows: pl.LazyFrame, count: int) -> pl.DataFrame:
-    return rows.gather_every(1 + count // SAMPLE_ROWS).collect()
-
-
 def reference_of(sample: pl.DataFrame, columns: Sequence[Column]) -> Reference:
     """A key is usual if it recurs, and in several slices: one day's invoice numbers are not."""
     reference, slices = Reference(), min(2, sample[SLICE].n_unique())

@@ -38,10 +38,11 @@ def worker() -> None:
     """Run scheduled runs here, for an `adloom up --no-worker` elsewhere."""
     from ...infra.registry import Registry
     from ...infra.workspace import Workspace
-    from ..engines.prefect_processes import QUIET_PREFECT, worker_command
+    from ..engines.prefect_processes import quiet_prefect, worker_command
 
     if not os.environ.get("PREFECT_API_URL"):
         raise click.UsageError("Set PREFECT_API_URL to the Prefect server that `adloom up` uses.")
     arguments = worker_command(Registry(Workspace.locate(terminal.project_path)).identity)
     arguments += ["--with-healthcheck"] * ("PREFECT_WORKER_WEBSERVER_HOST" in os.environ)  # by default it binds all
-    os.execve(arguments[0], arguments, {**QUIET_PREFECT, **os.environ})
+    quiet_prefect()
+    os.execv(arguments[0], arguments)

@@ -1,6 +1,5 @@
 """Where a set of engines is, what their host is asked to start, and how a running `adloom up` is found."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
@@ -8,6 +7,7 @@ from pydantic import BaseModel, Field
 from ...infra.registry import Registry
 from ...infra.registry.locks import UP
 from ...infra.workspace import Workspace
+from ...serving.keys import SCORING, keys_in
 from ...serving.settings import ServingSettings
 
 if TYPE_CHECKING:
@@ -44,6 +44,11 @@ class Order(BaseModel):
     lasting: bool  # as for `adloom up`
     environment: dict[str, str] = Field(repr=False)  # the owner's, for what must not run in the host's private one
 
+    @property
+    def serves_on_cluster(self) -> bool:
+        """A rollout with no `up` is tried in private, and leaves the cluster's Serve alone."""
+        return bool(self.addresses.cluster) and self.lasting
+
 
 def local_up(workspace: Workspace) -> Addresses | None:
     record = workspace.state / UP_FILE
@@ -52,9 +57,8 @@ def local_up(workspace: Workspace) -> Addresses | None:
 
 def any_up(workspace: Workspace, registry: Registry) -> Addresses | None:
     """That of this project folder, or else that of any machine which shares the registry."""
-    if (local := local_up(workspace)) or workspace.database_url.startswith("sqlite"):
+    if (local := local_up(workspace)) or workspace.uses_sqlite:
         return local
     if (url := registry.note(UP)) and registry.replicas(UP):
-        key = os.environ.get("ADLOOM_API_KEYS", "").split(",")[0].strip()
-        return Addresses(url=url, deployment=UP, key=key, ready={"Serve": True})
+        return Addresses(url=url, deployment=UP, key=next(iter(keys_in(SCORING)), ""), ready={"Serve": True})
     return None

@@ -32,7 +32,7 @@ LEAVE_CLUSTER_S = 30
 class Host:
     def __init__(self, order: Order) -> None:
         self._order, self._scratch, self._workspace = order, Path(order.scratch), Workspace.locate(order.project)
-        self._events, self._serves_on_cluster = os.fdopen(os.dup(1), "w", buffering=1), False
+        self._events, self._deployed = os.fdopen(os.dup(1), "w", buffering=1), False
         os.dup2(2, 1)
 
     def run(self) -> None:
@@ -74,17 +74,16 @@ class Host:
         from ...serving.deployment import Service, deploy
 
         order, addresses = self._order, self._order.addresses
-        if addresses.cluster and order.lasting:
-            ray_node.connect(addresses.cluster, str(self._scratch / "node"), cluster=True, hook=shedding.on_a_cluster)
+        if order.serves_on_cluster:
+            node = str(self._scratch / "node")
+            ray_node.connect(str(addresses.cluster), node, cluster=True, hook=shedding.on_a_cluster)
             threading.Thread(target=_end_with_cluster).start()
-        elif addresses.cluster:  # a rollout with no `up` is tried in private, and leaves the cluster's Serve alone
+        elif addresses.cluster:
             self._own_ray()
         access = Access.from_environment(addresses.key, order.host)
         service = Service(self._workspace, addresses.deployment, order.settings, access, addresses.url, addresses.key)
-        deploy(
-            service, order.host, order.port, console=order.lasting, cluster=bool(addresses.cluster) and order.lasting
-        )
-        self._serves_on_cluster = bool(addresses.cluster) and order.lasting
+        deploy(service, order.host, order.port, console=order.lasting, cluster=order.serves_on_cluster)
+        self._deployed = True
         return True
 
     def _follow_owner(self) -> None:
@@ -95,7 +94,7 @@ class Host:
                 command = worker_command(pool.decode().strip())
                 start = partial(subprocess.Popen, command, env=environment, stdin=subprocess.DEVNULL)
                 threading.Thread(target=keep_running, args=(start(), start)).start()
-        if self._serves_on_cluster:  # its replicas would outlive this machine's processes
+        if self._deployed and self._order.serves_on_cluster:  # its replicas would outlive this machine's processes
             from ray import serve
 
             leaving = threading.Thread(target=serve.shutdown)

@@ -142,11 +142,6 @@ def _hosted(project: Project, host: str, port: int, prefect: bool, serve: bool, 
         settings = settings.model_copy(update={"replicas": type(settings.replicas)()})
     scratch = Path(tempfile.mkdtemp(prefix="adloom-", dir="/tmp"))  # TMPDIR may be too long for Ray's sockets
     environment = os.environ | engines.prefect_environment()
-    own = (
-        ray_node.job_environment()
-        if addresses.cluster and lasting
-        else ray_node.node_environment(addresses.token, scratch)
-    )
     order = Order(
         project=str(workspace.file),
         scratch=str(scratch),
@@ -158,6 +153,7 @@ def _hosted(project: Project, host: str, port: int, prefect: bool, serve: bool, 
         lasting=lasting,
         environment=environment,
     )
+    own = ray_node.job_environment() if order.serves_on_cluster else ray_node.node_environment(addresses.token, scratch)
     with workspace.log_file.open("ab") as log:
         engines.host = process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.host"],
@@ -185,7 +181,7 @@ def _hosted(project: Project, host: str, port: int, prefect: bool, serve: bool, 
 def require_shared_services(project: Project) -> None:
     workspace = project.workspace
     local = {
-        "ADLOOM_DATABASE_URL": workspace.database_url.startswith("sqlite"),
+        "ADLOOM_DATABASE_URL": workspace.uses_sqlite,
         "ADLOOM_ARTIFACTS": workspace.has_own_artifacts,
         "ADLOOM_REDIS_URL": project.settings.features and not workspace.redis_url,
     }

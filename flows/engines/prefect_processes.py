@@ -19,6 +19,11 @@ _TEMPORARY = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
 _UNUSED_SERVICES = ("TRIGGERS", "PAUSE_EXPIRATIONS", "REPOSSESSOR", "CLEANUP_RECONCILER", "LATE_RUNS")
 
 
+def quiet_prefect() -> None:
+    """Call before Prefect is imported. What the user has set stays."""
+    os.environ.update({**QUIET_PREFECT, **os.environ})
+
+
 def server_environment(workspace: Workspace, port: int, password: str) -> dict[str, str]:
     """For adloom's own server, and for its clients."""
     return QUIET_PREFECT | {

@@ -27,9 +27,8 @@ def announce_run(project: Project, registry: Registry, report: RunReport) -> Non
 def announce(project: Project, registry: Registry | None, subject: str, kind: str, message: str) -> None:
     """Never raises. Without a registry to keep it in, the alert goes straight to the webhook."""
     try:
-        if registry is None:
-            raise Unreachable
-        raise_alert(registry, subject, kind, message)
+        if registry:
+            raise_alert(registry, subject, kind, message)
     except Unreachable:
         registry = None
     try:

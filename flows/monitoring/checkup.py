@@ -3,7 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+from ...infra.errors import AdloomError, Unreachable
 from ...infra.registry import Registry, Version
+from ...infra.registry.locks import UP
 from ...infra.registry.traffic import recent_counts, total
 from ...serving.monitoring.counts import Traffic
 from ...serving.monitoring.health import Health
@@ -18,10 +20,25 @@ MOST_ERRORS, ERROR_SPAN = 0.01, timedelta(minutes=5)
 
 
 def check_up(project: Project, registry: Registry, model: str) -> Health:
-    monitor, now = project.settings.models[model].monitoring, datetime.now(UTC)
     keep_alert(registry, model, "stale", staleness(project, registry, model))
     if not (champion := registry.champion(model)):
         return Health()
+    keep_alert(registry, model, "not_served", _not_served(registry, champion))
+    keep_alert(registry, model, "errors", _failing(registry, model))
+    try:
+        health, obstacle = _measure(project, registry, champion), None
+    except Unreachable:
+        raise
+    except AdloomError as error:
+        health, obstacle = Health(), f"Drift and live quality are not being measured. {error}"
+    health.store(registry, model)
+    keep_alert(registry, model, "unmeasured", obstacle)
+    return health
+
+
+def _measure(project: Project, registry: Registry, champion: Version) -> Health:
+    model, now = champion.model, datetime.now(UTC)
+    monitor = project.settings.models[model].monitoring
     manifest = cache(lambda number: manifest_of(project.workspace, registry.version(model, number)))
     counts = total(
         own for _, number, own in recent_counts(registry, model, monitor.window) if number == champion.number
@@ -29,15 +46,25 @@ def check_up(project: Project, registry: Registry, model: str) -> Health:
     score_drift, drift = drift_of(manifest(champion.number), counts)
     quality = live_quality(registry, model, monitor, lambda number: manifest(number).labels, now)
     health = Health(measured_at=now, version=champion.number, score_drift=score_drift, drift=drift, quality=quality)
-    health.store(registry, model)
     keep_alert(registry, model, "drift", _drifted(health, monitor))
     keep_alert(registry, model, "live_quality", _worse(health, champion, monitor))
-    traffic = Traffic.of(total(own for *_, own in recent_counts(registry, model, ERROR_SPAN)))
-    failing = f"{traffic.errors:,} of the last {traffic.requests:,} requests failed."
-    keep_alert(
-        registry, model, "errors", failing if traffic.errors > MOST_ERRORS * max(traffic.requests, 100) else None
-    )
     return health
+
+
+def _not_served(registry: Registry, champion: Version) -> str | None:
+    """A replica that cannot load the champion answers from an earlier one, which no caller would notice."""
+    for state in registry.replicas_of(UP, champion.model):
+        if failure := state["failures"].get(str(champion.number)):
+            instead = f"version {state['champion']}" if state["champion"] else "nothing"
+            return f"Version {champion.number}, the champion, does not load, and {instead} serves. {failure}"
+    return None
+
+
+def _failing(registry: Registry, model: str) -> str | None:
+    traffic = Traffic.of(total(own for *_, own in recent_counts(registry, model, ERROR_SPAN)))
+    if traffic.errors > MOST_ERRORS * max(traffic.requests, 100):
+        return f"{traffic.errors:,} of the last {traffic.requests:,} requests failed."
+    return None
 
 
 def _drifted(health: Health, monitor: MonitorSettings) -> str | None:

@@ -19,6 +19,7 @@ from ...infra.webhook import post_alert
 from ...serving.access import Access
 from ...trainers.manifest import read_manifest
 from ..engines.owner import require_shared_services
+from ..engines.prefect_processes import quiet_prefect
 from ..project.settings import Project
 
 
@@ -102,7 +103,7 @@ def _ray(project: Project) -> str:
 def _prefect(_: Project) -> str:
     if not (url := os.environ.get("PREFECT_API_URL")):
         return "started on this machine, when it is needed"
-    os.environ.setdefault("DO_NOT_TRACK", "1")
+    quiet_prefect()
     from prefect import get_client
 
     try:

@@ -29,7 +29,7 @@ def tidy_model(project: Project, registry: Registry, model: str) -> None:
         old = not version.removed and version.created_at < datetime.now(UTC) - settings.age
         if old and registry.remove_version(version):
             remove_folder(workspace, version.bundle, keep=[MANIFEST])
-    if workspace.has_own_artifacts and workspace.database_url.startswith("sqlite"):
+    if workspace.has_own_artifacts and workspace.uses_sqlite:
         # Stored by a run that died before it could register them. Shared storage may hold another registry's.
         storage, known = artifacts_of(workspace), {version.bundle for version in versions}
         written = storage.list(f"bundles/{model}")

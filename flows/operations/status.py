@@ -27,6 +27,7 @@ def model_status(project: Project, registry: Registry, name: str) -> dict[str, A
         "age_seconds": champion and (datetime.now(UTC) - champion.created_at).total_seconds(),
         "previous": aliases.previous,
         "rollout": aliases.rollout and asdict(aliases.rollout),
+        "rollback": (rollback := registry.standing_rollback(name)) and asdict(rollback),
         "paused": aliases.paused,
         "next_run": schedule.next_after(datetime.now(UTC)) if schedule and not aliases.paused else None,
         "runs_without_promotion": registry.runs_without_promotion(name),
@@ -60,8 +61,7 @@ def describe_status(name: str, status: dict[str, Any]) -> str:
         lines.append(f"  Scheduled runs are paused. Restart them with `adloom resume {name}`.")
     if status["next_run"]:
         lines.append(f"  Next scheduled run, if `adloom up` is running: {status['next_run']:%Y-%m-%d %H:%M %Z}.")
-    moves = (event for event in status["events"] if event["action"] in ("promoted", "rolled_back"))
-    if (last := next(moves, None)) and last["action"] == "rolled_back":
+    if last := status["rollback"]:
         lines.append(f"  Rolled back {ago(last['at'])} by {last['who']}. {last['reason']}".rstrip())
     for run in status["runs"]:
         version = f"version {run['version']} " if run["version"] else ""

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from ...features.settings import View
+from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...infra import story
 from ...infra.errors import AdloomError, Unreachable, UsageError
@@ -47,6 +47,7 @@ class Watch:
             (2, lambda: send_alerts(self.project, self._registry)),
             (2, self._check_models),
             (2, self._tell_of_runs),
+            (2, self._mind_the_registry),
             (2, self._refill),
             (30, self._mind_the_queue),
             (600, lambda: tidy_project(self.project, self._registry)),
@@ -63,10 +64,8 @@ class Watch:
             started = time.thread_time()
             try:
                 chore()
-                rest, complaint = (
-                    max(seconds, min((time.thread_time() - started) / LARGEST_SHARE, LONGEST_REST_S)),
-                    None,
-                )
+                earned = (time.thread_time() - started) / LARGEST_SHARE
+                rest, complaint = max(seconds, min(earned, LONGEST_REST_S)), None
             except Exception as error:  # none of this may stop the endpoints
                 message = str(error) if isinstance(error, AdloomError) else f"{type(error).__name__}: {error}"
                 if message != complaint and not self._stopped.is_set():
@@ -101,33 +100,34 @@ class Watch:
         self._deployments.publish(self.project)
 
     def _check_models(self) -> None:
-        for name, model in self.project.settings.models.items():
-            if time.time() - self._checked.get(name, 0) >= model.monitor.every.total_seconds():
+        models = self.project.settings.models
+        for name in sorted(models, key=lambda name: self._checked.get(name, 0)):  # so that a failing one starves none
+            if time.time() - self._checked.get(name, 0) >= models[name].monitor.every.total_seconds():
                 self._checked[name] = time.time()
                 check_up(self.project, self._registry, name)
 
     def _tell_of_runs(self) -> None:
+        for model in self.project.settings.models:
+            if (run := self._last_ended(model)) and run != self._told.get(model):
+                story.say(f"{model}: run {run[0]} ended: {run[1]}")
+                self._told[model] = run
+
+    def _mind_the_registry(self) -> None:
         try:
-            for model in self.project.settings.models:
-                if (run := self._last_ended(model)) and run != self._told.get(model):
-                    story.say(f"{model}: run {run[0]} ended: {run[1]}")
-                    self._told[model] = run
+            self._registry.aliases()
+            self._registry_is_down = False
         except Unreachable as error:
             if not self._registry_is_down:
                 announce(self.project, None, "project", "registry_down", str(error))
             self._registry_is_down = True
-            raise
-        self._registry_is_down = False
 
     def _last_ended(self, model: str) -> tuple[int, str] | None:
         run = next((run for run in self._registry.runs(model, 2) if run.outcome), None)
         return run and (run.id, " ".join([f"{run.outcome}.".replace("_", " "), *run.reasons[:1]]))
 
     def _refill(self) -> None:
-        views = {name: View.model_validate(view.definition) for name, view in self._registry.views().items()}
-        gone = [
-            name for name, view in views.items() if not view.feast and not self._online.edition(view_id(name, view))
-        ]
+        views = materialized_views(self._registry).items()
+        gone = [name for name, view in views if not view.feast and not self._online.edition(view_id(name, view))]
         message = f"The online store has lost {', '.join(gone)}. Materializing again." if gone else None
         keep_alert(self._registry, "project", "features_lost", message)
         if gone:

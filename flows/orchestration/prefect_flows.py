@@ -1,10 +1,8 @@
 """The Prefect flows."""
 
-import os
+from ..engines.prefect_processes import quiet_prefect
 
-from ..engines.prefect_processes import QUIET_PREFECT
-
-os.environ.update({name: value for name, value in QUIET_PREFECT.items() if name not in os.environ})  # read on import
+quiet_prefect()
 
 from collections.abc import Callable, Sequence
 from typing import Any

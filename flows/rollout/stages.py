@@ -55,9 +55,8 @@ class Stages:
     def trial(self, replay: Callable[[int], None], score_ratio: float, step: story.Step) -> list[str]:
         """Shadow, then each canary share. `replay` sends some holdout requests. Gives notes for the report."""
         number, settings = self.version.number, self.settings
-        rollouts = [Rollout(number, "shadow")] * settings.shadow + [
-            Rollout(number, "canary", s) for s in settings.canary
-        ]
+        rollouts = [Rollout(number, "shadow")] * settings.shadow
+        rollouts += [Rollout(number, "canary", share) for share in settings.canary]
         live = replayed = 0
         for index, rollout in enumerate(rollouts):
             title = "shadow" if rollout.stage == "shadow" else f"canary at {rollout.share:g}%"
@@ -131,11 +130,7 @@ class Stages:
         return rollout
 
     def _states(self) -> Sequence[dict[str, Any]]:
-        return [
-            models[self.version.model]
-            for models in self.registry.replicas(self.deployment)
-            if self.version.model in models
-        ]
+        return self.registry.replicas_of(self.deployment, self.version.model)
 
 
 def await_replicas(

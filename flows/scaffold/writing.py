@@ -99,9 +99,8 @@ def _entry(key: str, value: Any, indent: int, comment: str = "") -> Iterator[str
 
 
 def _flow(value: Any, width: float = float("inf")) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, width=width, allow_unicode=True, sort_keys=False).strip()[
-        1:-1
-    ]
+    listed = yaml.safe_dump([value], default_flow_style=True, width=width, allow_unicode=True, sort_keys=False)
+    return listed.strip()[1:-1]
 
 
 def _relative(path: str, root: Path) -> str:

@@ -42,7 +42,7 @@ def encode(run: OpenRun, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
         rows, shards = scan_snapshot(parts.training), (folder / "training", folder / "validation")
         _require_features(run, rows)
         if warm := parts.warm_start:
-            encoder, shape, labels = _grown(run, warm, rows, folder / "start")
+            encoder, shape, labels = _grown(warm, rows, folder / "start")
             job = Job(shape, replace(warm.bundle.manifest.training, refit=False), *shards, start=folder / "start")
         else:
             encoder, shape, labels = _fitted(run, recipe.fields, rows, count := count_rows(rows))
@@ -69,11 +69,11 @@ def _fitted(run: OpenRun, fields: Fields, rows: pl.LazyFrame, count: int) -> tup
     return encoder, shape, labels
 
 
-def _grown(run: OpenRun, warm: WarmStart, rows: pl.LazyFrame, start: Path) -> tuple[Encoder, Shape, tuple[str, ...]]:
+def _grown(warm: WarmStart, rows: pl.LazyFrame, start: Path) -> tuple[Encoder, Shape, tuple[str, ...]]:
     bundle, shape = warm.bundle, warm.bundle.manifest.shape
     limits = shape.architecture.min_count or 1, shape.architecture.max_vocabulary
     encoder, sources = grow_encoder(bundle.encoder, rows, bundle.fields, *limits)
-    warm.write(run, sources, start)
+    warm.write(sources, start)
     return encoder, replace(shape, vocabularies=encoder.vocabularies), bundle.manifest.labels
 
 

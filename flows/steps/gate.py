@@ -50,7 +50,7 @@ def earlier_verdict(run: OpenRun, champion: Version | None) -> tuple[Version, Ru
 def gate(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
     with story.step("Gate") as step:
         verdict = _verdict(run, challenger, against, snapshot, parts)
-        bounds = {name: [own.lower, own.upper] for name in ("auc", "gain") if (own := getattr(verdict, name))}
+        bounds = {"auc": [verdict.auc.lower, verdict.auc.upper]} if verdict.auc else {}
         run.record(verdict=asdict(verdict) | {"bounds": bounds, "settings": run.settings.gate.digest()})
         step.result = "passed" if verdict.passed else verdict.outcome
     return verdict

@@ -7,7 +7,7 @@ import polars as pl
 
 from ...features.recipe import Recipe
 from ...features.sources.columns import LABEL, TIME, input_columns
-from ...features.sources.snapshot import count_rows, scan_snapshot
+from ...features.sources.snapshot import scan_snapshot, thinned
 from ...features.store.lookup import Lookups
 from ...infra import story
 from ...infra.errors import Unreachable
@@ -70,7 +70,7 @@ def keep_champion(run: OpenRun, version: Version, outcome: Outcome, reasons: lis
 
 def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bundle, parts: Parts) -> None:
     recipe = bundle.manifest.recipe
-    sample = _sample(holdout_for(run, parts, version.number, recipe).drop(LABEL, TIME, strict=False))
+    sample = thinned(holdout_for(run, parts, version.number, recipe).drop(LABEL, TIME, strict=False), SAMPLE_ROWS)
     if sample.is_empty():
         return
     parity.check_scores(replayer, version.number, bundle, sample)
@@ -90,8 +90,4 @@ def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[s
         for column in input_columns(recipe.table, recipe.views):
             if column.name not in columns or column.name in recipe.table.numeric:
                 columns[column.name] = pl.col(column.among(declared).target)
-    return request_rows(_sample(scan_snapshot(parts.holdout).select(**columns)))
-
-
-def _sample(rows: pl.LazyFrame) -> pl.DataFrame:
-    return rows.gather_every(1 + count_rows(rows) // SAMPLE_ROWS).collect()
+    return request_rows(thinned(scan_snapshot(parts.holdout).select(**columns), SAMPLE_ROWS))

@@ -18,7 +18,7 @@ from ...infra.errors import DataRefused
 from .run import OpenRun
 from .sources import declared_columns
 from .validate import Snapshot
-from .warm_start import LEARNT, WarmStart, plan_warm_start
+from .warm_start import LEARNT, CannotContinue, WarmStart, plan_warm_start
 
 JOIN_ROWS = 4_000_000  # at once. Each join sorts its view again, so fewer would cost time.
 _PART = RESERVED_PREFIX + "part"
@@ -44,13 +44,19 @@ def split_and_join(run: OpenRun, snapshot: Snapshot) -> Parts:
         origins = {part: scan_snapshot(folder) for part, folder in snapshot.folders.items()}
         assigned, rule = _assign(run, snapshot, origins)
         rows = pl.concat(origins.values(), how="diagonal")
-        warm = plan_warm_start(run, rows, assigned, rule) if run.settings.train.warm_start and run.id else None
+        warm, origin = None, ""
+        if run.settings.train.warm_start and run.id:
+            try:
+                warm, assigned = plan_warm_start(run, rows, assigned, rule)
+                origin = f"; from version {warm.version.number}"
+            except CannotContinue as reason:
+                origin = f"; from scratch, as {reason}"
         added = {_PART: assigned} | {
             unseen_column(number): np.concatenate([_unseen(run, own, recipe.split, rule) for own in origins.values()])
             for number, recipe in snapshot.recipes.items()
         }
         rows = pl.concat([rows, pl.LazyFrame(added)], how="horizontal")
-        if isinstance(warm, WarmStart):
+        if warm:
             rows = rows.filter(pl.col(_PART) != LEARNT)
         rows = with_features(run, rows, run.views, run.fresh_folder("features"))
         folders = [run.fresh_folder(name) for name in ("training", "validation", "holdout")]
@@ -62,13 +68,8 @@ def split_and_join(run: OpenRun, snapshot: Snapshot) -> Parts:
         step.result = f"{training:,} training, {validation:,} validation and {holdout:,} holdout rows, by {rule.by}"
         if rule.by == "hash" and run.table.timestamp:
             step.result += " (there are fewer than three distinct times)"
-        if warm:
-            step.result += (
-                f"; from scratch, as {warm}" if isinstance(warm, str) else f"; from version {warm.version.number}"
-            )
-    return Parts(
-        folders[TRAINING], folders[VALIDATION], folders[HOLDOUT], rule, None if isinstance(warm, str) else warm
-    )
+        step.result += origin
+    return Parts(folders[TRAINING], folders[VALIDATION], folders[HOLDOUT], rule, warm)
 
 
 def with_features(run: OpenRun, rows: pl.LazyFrame, views: dict[str, View], folder: Path) -> pl.LazyFrame:

@@ -8,16 +8,12 @@ from dataclasses import replace
 from importlib.metadata import version as installed
 from pathlib import Path
 
-import safetensors.numpy
-
-from ...features.encoding.encoder import Encoder
 from ...features.sources.snapshot import scan_snapshot
 from ...infra import story
 from ...infra.registry import Version
 from ...infra.storage import artifacts_of, store_folder
 from ...trainers import job as jobs
-from ...trainers.bundle import Bundle, load_network
-from ...trainers.bundle_files import MEMORY, WEIGHTS
+from ...trainers.bundle import Bundle
 from ...trainers.checkpoints import Checkpoints
 from ...trainers.evaluation import evaluate, profile_of
 from ...trainers.loop.fit import Epoch
@@ -50,11 +46,7 @@ def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: st
         if resumed := summary.pop("resumed_in_epoch"):
             step.result += f", resumed in epoch {resumed}"
     manifest = Manifest(recipe=dataset.recipe, shape=job.shape, training=job.settings, labels=dataset.labels, **summary)
-    return Bundle(manifest, load_encoder(dataset), load_network(job.shape, output / WEIGHTS))
-
-
-def load_encoder(dataset: Dataset) -> Encoder:
-    return Encoder(**safetensors.numpy.load_file(dataset.encoder))
+    return Bundle.of_files(manifest, dataset.encoder, output)
 
 
 def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
@@ -68,8 +60,7 @@ def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
         found = {name: value for name, value in vars(evaluation).items() if name != "metrics"}
         found |= {"profile": profile_of(bundle, scan_snapshot(parts.holdout)), "lineage": lineage}
         folder, key = run.fresh_folder("stored") / "bundle", f"bundles/{run.name}/{secrets.token_hex(8)}"
-        memory = next(run.folder.glob(f"fitted-*/{MEMORY}"), None)
-        replace(bundle, manifest=bundle.manifest.model_copy(update=found)).save(folder, memory)
+        replace(bundle, manifest=bundle.manifest.model_copy(update=found)).save(folder)
         store_folder(run.workspace, folder, key)
         version = run.registry.add_version(run.name, key, run.fingerprint, evaluation.metrics, run.id)
         run.version = version.number

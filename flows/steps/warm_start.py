@@ -12,7 +12,6 @@ from ...features.sources.columns import LABEL, TIME
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...infra.errors import AdloomError
 from ...infra.registry import Version
-from ...infra.storage import fetch_folder
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.bundle_files import MEMORY, WEIGHTS
 from ...trainers.loop.warm import regrown
@@ -21,6 +20,10 @@ from .run import OpenRun
 LEARNT = 3  # the part of rows that the champion has learnt from already
 FEWEST_NEW_ROWS = 1000
 VALIDATION_SHARE = 0.1
+
+
+class CannotContinue(Exception):
+    """Says why the run must train from scratch."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,10 @@ class WarmStart:
         """In a row that have continued from another, this one included."""
         return self.bundle.manifest.lineage.get("warm_runs", 0) + 1
 
-    def write(self, run: OpenRun, sources: np.ndarray, folder: Path) -> None:
+    def write(self, sources: np.ndarray, folder: Path) -> None:
         """The champion's weights and memory, in which id i has the row of its id `sources[i]`."""
-        memory = safetensors.torch.load_file(fetch_folder(run.workspace, self.version.bundle) / MEMORY)
-        weights, memory = regrown(self.bundle.network, memory, sources)
+        assert self.bundle.memory
+        weights, memory = regrown(self.bundle.network, safetensors.torch.load_file(self.bundle.memory), sources)
         folder.mkdir()
         safetensors.torch.save_file(weights, folder / WEIGHTS)
         safetensors.torch.save_file(memory, folder / MEMORY)
@@ -49,30 +52,32 @@ def shaping_of(run: OpenRun) -> str:
     return hashlib.sha256("".join([settings, table, *(v.digest() for v in run.views.values())]).encode()).hexdigest()
 
 
-def plan_warm_start(run: OpenRun, rows: pl.LazyFrame, parts: np.ndarray, rule: SplitRule) -> WarmStart | str:
-    """Gives why not, or else reassigns `parts`: the rows after the champion's cut-off train and validate."""
+def plan_warm_start(
+    run: OpenRun, rows: pl.LazyFrame, parts: np.ndarray, rule: SplitRule
+) -> tuple[WarmStart, np.ndarray]:
+    """With each row's new part: those after the champion's cut-off train and validate."""
     if not (champion := run.registry.champion(run.name)):
-        return "there is no champion"
+        raise CannotContinue("there is no champion")
     try:
         start = WarmStart(champion, bundle_of(run.workspace, champion))
     except AdloomError:
-        return "the champion does not load"
+        raise CannotContinue("the champion does not load") from None
     manifest = start.bundle.manifest
     if manifest.lineage.get("settings") != shaping_of(run):
-        return "the settings have changed"
+        raise CannotContinue("the settings have changed")
     if not (cut := manifest.recipe.split.fitted_until) or not rule.fitted_until:
-        return "the split is not by time"
+        raise CannotContinue("the split is not by time")
     if start.runs > run.settings.train.warm_runs:
-        return f"the last {start.runs - 1} versions were warm starts"
+        raise CannotContinue(f"the last {start.runs - 1} versions were warm starts")
     times, after = rows.select(pl.col(TIME).to_physical(), after=pl.col(TIME) > cut).collect()
     times, new = times.to_numpy(), after.to_numpy() & (parts != HOLDOUT)
     if new.sum() < FEWEST_NEW_ROWS:
-        return f"only {new.sum():,} rows outside the holdout are new"
+        raise CannotContinue(f"only {new.sum():,} rows outside the holdout are new")
     if run.table.task == "segments":
         labels = rows.filter(pl.col(TIME) > cut).select(pl.col(LABEL).explode().drop_nulls().unique()).collect()
         if set(labels[LABEL]) - set(manifest.labels):
-            return "there are new segments"
+            raise CannotContinue("there are new segments")
     last = np.quantile(times[new], 1 - VALIDATION_SHARE, method="lower")
-    parts[parts != HOLDOUT] = LEARNT
+    parts = np.where(parts == HOLDOUT, parts, LEARNT)
     parts[new] = np.where(times[new] > last, VALIDATION, TRAINING)
-    return start
+    return start, parts

@@ -26,9 +26,8 @@ def raise_alert(registry: Registry, subject: str, kind: str, message: str, *, la
 
 
 def close_alerts(registry: Registry, subject: str, kinds: Sequence[str]) -> None:
-    with registry.engine.begin() as db:
-        matching = alerts.update().where(alerts.c.subject == subject, alerts.c.kind.in_(kinds), alerts.c.open)
-        db.execute(matching.values(open=False))
+    matching = alerts.update().where(alerts.c.subject == subject, alerts.c.kind.in_(kinds), alerts.c.open)
+    registry.write(matching.values(open=False))
 
 
 def open_alerts(registry: Registry) -> list[Alert]:

@@ -9,6 +9,12 @@ from .tables import metadata, runs
 ROWS_AT_ONCE = 1000
 
 
+def holds_all_runs(target: Registry, source: Registry) -> bool:
+    """Whether `target` is `source`, or began as a copy of it that `source` has not gone beyond."""
+    newest = source.read(sa.select(runs.c.id, runs.c.started_at).order_by(runs.c.id.desc()).limit(1))
+    return all(target.read(runs.select().filter_by(**run._asdict())) for run in newest)
+
+
 def require_empty(registry: Registry) -> None:
     if registry.read(runs.select().limit(1)):
         raise UsageError("The registry at ADLOOM_DATABASE_URL has runs of its own. Give each project its own database.")

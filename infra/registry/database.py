@@ -30,7 +30,7 @@ _MIGRATION_LOCK = 0x61646C6D6D696772
 def connect(workspace: Workspace) -> sa.Engine:
     try:
         url = workspace.database_url
-        engine = _engine(url) if url.startswith("sqlite") else _shared_engine(url)
+        engine = _engine(url, sqlite=True) if workspace.uses_sqlite else _shared_engine(url, sqlite=False)
         if _revision(engine) != REVISION:
             with workspace.lock("migration"):
                 _upgrade(engine)
@@ -39,8 +39,8 @@ def connect(workspace: Workspace) -> sa.Engine:
     return engine
 
 
-def _engine(url: str) -> sa.Engine:
-    if url.startswith("sqlite"):
+def _engine(url: str, sqlite: bool) -> sa.Engine:
+    if sqlite:
         engine = sa.create_engine(url, connect_args={"timeout": 30})
         # Replicas write their counts while others read, which in the default mode would block each other.
         set_up = "PRAGMA journal_mode = WAL"

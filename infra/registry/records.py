@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from ..errors import UsageError
+
 Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "refused", "unchanged", "failed", "trained"]
 Stage = Literal["parity", "shadow", "canary", "approval"]
 Metrics = dict[str, float | None]  # None where a metric is undefined
@@ -59,6 +61,10 @@ class Version:
     @property
     def auc(self) -> float | None:
         return self.metrics.get("auc", self.metrics.get("macro_auc"))
+
+    def require_weights(self) -> None:
+        if self.removed:
+            raise UsageError(f'Retention has removed the weights of version {self.number} of "{self.model}".')
 
 
 @dataclass(frozen=True)

@@ -106,10 +106,8 @@ class Registry:
         """Mark it, so that nothing can point at it again. False if an alias does now."""
         pointers = (aliases.c.champion, aliases.c.previous, aliases.c.anchor, aliases.c.challenger)
         with self.engine.begin() as db:
-            if (
-                version.number
-                in db.execute(sa.select(*pointers).filter_by(model=version.model).with_for_update()).one()
-            ):
+            in_use = db.execute(sa.select(*pointers).filter_by(model=version.model).with_for_update()).one()
+            if version.number in in_use:
                 return False
             db.execute(versions.update().filter_by(model=version.model, number=version.number).values(removed=True))
         return True
@@ -145,10 +143,11 @@ class Registry:
         query = audit.select().where(audit.c.model == model).order_by(audit.c.id.desc()).limit(limit)
         return [Event(*row) for row in self.read(query)]
 
-    def last_move(self, model: str) -> Event | None:
-        """The promotion or rollback that made the champion."""
+    def standing_rollback(self, model: str) -> Event | None:
+        """The last one, if nothing has been promoted since."""
         moves = audit.select().where(audit.c.model == model, audit.c.action.in_(["promoted", "rolled_back"]))
-        return next((Event(*row) for row in self.read(moves.order_by(audit.c.id.desc()).limit(1))), None)
+        last = self.read(moves.order_by(audit.c.id.desc()).limit(1))
+        return next((Event(*row) for row in last if row.action == "rolled_back"), None)
 
     def note(self, subject: str) -> Any:
         return next((row.content for row in self.read(notes.select().where(notes.c.subject == subject))), None)
@@ -181,6 +180,10 @@ class Registry:
         """What each living replica of a deployment last reported, by model."""
         living = (replicas.c.deployment == deployment) & (replicas.c.seen_at >= now() - SILENCE)
         return [row.models for row in self.read(replicas.select().where(living))]
+
+    def replicas_of(self, deployment: str, model: str) -> list[dict[str, Any]]:
+        """The reports on one model, from the replicas that know it."""
+        return [models[model] for models in self.replicas(deployment) if model in models]
 
     @cached_property
     def identity(self) -> str:

@@ -37,18 +37,12 @@ def renew_lease(registry: Registry, version: Version) -> bool:
 
 def approve(registry: Registry, model: str, reason: str = "", who: str | None = None) -> int:
     rollout = registry.aliases_of(model).rollout
-    if not rollout or not _move(
-        registry,
-        model,
-        _rolling_out(rollout.challenger),
-        {"approved": True},
-        "approved",
-        rollout.challenger,
-        reason,
-        who,
+    number = rollout and rollout.challenger
+    if not number or not _move(
+        registry, model, _rolling_out(number), {"approved": True}, "approved", number, reason, who
     ):
         raise UsageError(f'No rollout of "{model}" is in progress, so there is nothing to approve.')
-    return rollout.challenger
+    return number
 
 
 def withdraw(registry: Registry, version: Version, reason: str) -> None:
@@ -79,9 +73,8 @@ def roll_back(registry: Registry, model: str, to: int | None = None, reason: str
         raise UsageError(
             f'Version {target} of "{model}" was never the champion. Use `adloom promote {model} {target}`.'
         )
+    registry.version(model, target).require_weights()
     removed = {version.number for version in registry.versions(model) if version.removed}
-    if target in removed:
-        raise UsageError(f'Retention has removed the weights of version {target} of "{model}".')
     values: dict[str, Any] = {"challenger": None, "paused": True}
     if target != current.champion:
         standing = _standing(events)

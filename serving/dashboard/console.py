@@ -11,12 +11,13 @@ from urllib.parse import parse_qsl
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from ...features.settings import View
+from ...features.store.lookup import materialized_views
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import transitions
 from ...infra.workspace import Workspace
-from ..access import ADMIN, Access, Role, bearer
+from ..access import Access, Role, bearer
 from ..endpoints.openapi import openapi
+from ..keys import ADMIN
 from ..monitoring.prometheus import exposition
 from ..requests import Refusal
 from ..transport import body_of, error_response, json_response, status_of
@@ -67,8 +68,7 @@ class Console:
             for model, aliases in self._registry.aliases().items()
             if aliases.champion and (manifest := self._pages.manifest(model, aliases.champion))
         }
-        views = {name: View.model_validate(view.definition) for name, view in self._registry.views().items()}
-        return json_response(openapi(champions, views, bool(self._access.roles)))
+        return json_response(openapi(champions, materialized_views(self._registry), bool(self._access.roles)))
 
     def _for_people(self, request: Request, path: list[str], form: dict[str, str]) -> Response:
         if len(path) == 2 and path[0] == "static" and path[1] in _ASSETS:

@@ -73,7 +73,6 @@ class Pages:
         versions = self.registry.versions(model)[-SHOWN_RUNS:]
         return page | {
             "events": self.registry.events(model, SHOWN_EVENTS),
-            "versions": {version.number: version for version in versions},
             "trial": {key: sum(trial[key] for trial in trials) for key in ("requests", "live", "errors")},
             "auc_chart": charts.auc_by_version(versions, page["runs"], page["health"].quality),
             "traffic_chart": charts.traffic(traffic, PERIOD, datetime.now(UTC)),
@@ -115,12 +114,12 @@ class Pages:
 
     def _summary(self, model: str) -> Page:
         page, health = self.champion(model), Health.stored(self.registry, model)
-        replicas = [models[model] for models in self.registry.replicas(self._deployment) if model in models]
-        number, move = page["aliases"].champion, self.registry.last_move(model)
+        replicas = self.registry.replicas_of(self._deployment, model)
+        number = page["aliases"].champion
         return page | {
             "runs": self.registry.runs(model, SHOWN_RUNS),
             "alerts": [alert for alert in open_alerts(self.registry) if alert.subject == model],
-            "rollback": move if move and move.action == "rolled_back" else None,
+            "rollback": self.registry.standing_rollback(model),
             "health": health,
             "live": next((quality for quality in health.quality if quality.version == number), None),
             "traffic": Traffic.of(total(own for *_, own in recent_counts(self.registry, model, HOUR - PERIOD))),

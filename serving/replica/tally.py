@@ -11,7 +11,7 @@ from ..monitoring import counts as names
 
 class Tally:
     def __init__(self, bundle: Bundle) -> None:
-        self.spread = Spread(bundle.manifest.profile.edges or [[0.0] * 9] * len(bundle.fields.numeric), bundle.encoder)
+        self.spread = Spread(bundle.manifest.profile.edges, bundle.encoder)
         self.lookups = {view: [0, 0] for view in bundle.manifest.recipe.views}
         self.rows = self.without_features = self.saturated = 0
         self._fields, self._statuses = bundle.fields.names, Counter[int]()

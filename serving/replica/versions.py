@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...features.settings import View
-from ...features.store.lookup import Lookups
+from ...features.store.lookup import Lookups, materialized_views
 from ...infra.errors import AdloomError
 from ...infra.registry import Aliases, Registry, Rollout
 from ...infra.workspace import Workspace
@@ -74,7 +74,7 @@ class Versions:
 
     def refresh(self) -> None:
         self.routes = {model: self._routes(model, aliases) for model, aliases in self.registry.aliases().items()}
-        self.views = {name: View.model_validate(view.definition) for name, view in self.registry.views().items()}
+        self.views = materialized_views(self.registry)
         self.plan = Plan.stored(self.registry)
         state = {model: self._state(model, routes) for model, routes in self.routes.items()}
         if state != self._reported[1] or time.monotonic() - self._reported[0] > HEARTBEAT_S:

@@ -188,3 +188,15 @@ def test_a_view_whose_data_is_refused_keeps_its_values_and_raises_an_alert(webho
         assert folder.json("features", "v", "1")["values"] == {"a": value}
         assert [alert.kind for alert in open_alerts(folder.registry)] == kinds
     assert len(webhook.texts) == 1 and "view v, refused" in webhook.texts[0]
+
+
+def test_a_champion_whose_bundle_is_damaged_raises_alerts_until_it_is_mended(shipped, until):
+    shipped.train("train.seed=1"), shipped.promote(force=True)
+    whole = (manifest := shipped.bundle_folder(2) / "manifest.json").read_bytes()
+    manifest.write_bytes(whole[:100])
+    restarted = Versions(shipped.project.workspace, "up", shipped.project.settings.serving)
+    raised = alerts(shipped)
+    assert "Version 2, the champion, does not load, and version 1 serves" in raised["not_served"]
+    assert "damaged" in raised["unmeasured"]
+    manifest.write_bytes(whole)
+    until(lambda: restarted.refresh() or not alerts(shipped))

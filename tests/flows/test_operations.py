@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -9,6 +10,7 @@ import pytest
 
 from adloom.flows.operations.export import export_segments
 from adloom.flows.operations.jobs import held_jobs, set_paused
+from adloom.flows.operations.moving import move_up
 from adloom.flows.operations.retention import tidy_project
 from adloom.flows.project.file import load_project
 from adloom.flows.project.schedule import Schedule
@@ -118,3 +120,26 @@ def test_the_doctor_passes_a_sound_project_and_names_each_fault_without_its_secr
     for name in ("ADLOOM_DATABASE_URL", "RAY_ADDRESS", "PREFECT_API_URL", "ADLOOM_API_KEYS"):
         assert any(name in line for line in failed)
     assert "sesame" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("order", [("DATABASE_URL", "ARTIFACTS"), ("ARTIFACTS", "DATABASE_URL")])
+def test_a_project_moves_one_service_at_a_time_with_what_it_trained_in_between(
+    folder, clicks, monkeypatch, tmp_path, order
+):
+    addresses = {"DATABASE_URL": f"sqlite:///{tmp_path}/shared.db", "ARTIFACTS": str(tmp_path / "artifacts")}
+    folder.model(clicks(500))
+    for name in order:
+        folder.train("train.epochs=1")
+        monkeypatch.setenv(f"ADLOOM_{name}", addresses[name])
+        move_up(folder.project)
+    shutil.rmtree(folder.root / ".adloom")
+    assert [folder.load(version=number).predict(clicks(5)).shape for number in (1, 2)] == [(5,), (5,)]
+
+
+def test_a_registry_that_has_gone_on_since_it_was_moved_is_not_taken_for_moved(folder, monkeypatch, tmp_path):
+    embedded = folder.configure().registry
+    monkeypatch.setenv("ADLOOM_DATABASE_URL", f"sqlite:///{tmp_path}/shared.db")
+    embedded.start_run("m"), move_up(folder.project)
+    embedded.start_run("m"), folder.registry.start_run("m")
+    with pytest.raises(UsageError, match="has runs of its own"):
+        move_up(folder.project)

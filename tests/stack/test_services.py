@@ -58,7 +58,7 @@ def test_moving_up_copies_the_whole_history_and_work_goes_on_from_there(project,
         before, scores = history(project.registry), project.load(version=1).predict(clicks(50))
     assert "adloom move" in project.cli("doctor", status=1).stdout
     assert project.json("move")["bundles"] == 2 and project.json("doctor")["passed"]
-    assert "has runs of its own" in project.cli("move", status=2).stderr
+    assert project.json("move")["rows"] == 0
     shutil.rmtree(project.root / ".adloom")
     assert history(project.registry) == before and lifetime_counts(project.registry, "m", [2])[2]["rows"] == [1]
     assert project.load(version=1).predict(clicks(50)).tolist() == scores.tolist()

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from ...features.rows import Examples
 from ...infra.errors import AdloomError, UsageError
+from ..allocator import reuse_freed_memory
 from ..models.network import Network, build_network
 from ..models.shape import Shape
 from ..settings import Training
 from . import workers
 from .averaging import WeightAverage
 from .feed import Feed
-from .memory import reuse_freed_memory
 from .optimizer import Optimizer
 from .step import make_step, summed_loss
 from .warm import Memory
