@@ -41,7 +41,7 @@ def generate(rows: int, seed: int) -> Examples:
 
 def ours(backbone: str, device: str, train: Examples, test: Examples) -> tuple[float, np.ndarray]:
     """The rate of the second epoch, since the first compiles, and the scores after it."""
-    network = Architecture(backbone, DIM, (400, 400, 400))
+    network = Architecture(backbone, DIM, (400, 400, 400), wide_scale=0.3)
     shape = Shape(network, tuple(map(str, range(NUMBERS))), (128,) * NUMBERS, tuple(SIZES.tolist()), 0, 1)
     settings = Training(0, 2, 2, BATCH, 1e-3, 0.01, 1000.0, 300.0, optimizer="adam", device=device)
     trainer = Trainer(shape, settings, train, generate(10_000, 2))

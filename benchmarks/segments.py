@@ -17,6 +17,7 @@ from adloom.features.encoding.frames import labels_of, rows_of
 from adloom.features.rows import Ragged
 from adloom.features.sources.columns import LABEL
 from adloom.serving import load_model
+from adloom.trainers.allocator import reuse_freed_memory
 from adloom.trainers.metrics.probability import sigmoid
 from adloom.trainers.metrics.scored import Scored
 from adloom.trainers.metrics.segments import label_aucs, ranked_labels
@@ -167,6 +168,7 @@ def top_ten(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
+    reuse_freed_memory()  # as adloom does for itself, so that the printed forms gain from it too
     with scratch() as first, scratch() as second:
         at_scale(first, parser.parse_args().rows)
         top_ten(second)

@@ -15,7 +15,7 @@ def default_architecture(given: Architecture, task: str, rows: int, fields: Fiel
     if task == "click":
         # The baselines and the printed form have nothing to hold many buckets together.
         buckets = 128 if given.numeric_embedding == "autodis" and given.aggregation == "weighted_average" else 20
-        return _filled(given, backbone="deepfm", dim=16, buckets=buckets, min_count=3)
+        return _filled(given, backbone="deepfm", dim=16, wide_scale=0.3, buckets=buckets, min_count=3)
     buckets = 5 if len(fields.numeric) > 32 else 32
     return _filled(given, backbone="mlfm", dim=64 if fields.lists else 16, buckets=buckets, min_count=2)
 
@@ -35,8 +35,9 @@ def default_training(given: Training, task: str, rows: int, fields: Fields, labe
             weight_decay=0.1 * (rule == "muon"),
         )
     l2 = max(6.0, math.sqrt(labels) / 2)  # with more labels, each can lean more on what they share
-    decay = 2.0 if len(fields.numeric) > 32 else 0.0
-    return _filled(given, table_learning_rate=0.05, l2=l2, numeric_l2=10.0, optimizer="adam", weight_decay=decay)
+    if len(fields.numeric) > 32:  # these are mixed down by a matrix, which then holds most of what is learnt
+        given = _filled(given, optimizer=rule, weight_decay=2.0)
+    return _filled(given, table_learning_rate=0.05, l2=l2, numeric_l2=10.0, optimizer="adam", weight_decay=0.0)
 
 
 def _filled(given: Settings, **defaults: Any) -> Settings:

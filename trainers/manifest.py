@@ -17,7 +17,7 @@ from .bundle_files import ENCODER, MANIFEST, MEMORY, WEIGHTS
 from .models.shape import Shape
 from .settings import Training
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Profile(BaseModel, frozen=True):

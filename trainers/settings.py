@@ -27,6 +27,7 @@ class Architecture:
     hidden: tuple[int, ...] = (256, 128)
     dropout: float = 0.0
     cross_layers: int = 2
+    wide_scale: float | None = None  # times the first-order weights of a wide backbone
 
     numeric_embedding: NumericEmbedding = "autodis"
     aggregation: Aggregation = "weighted_average"
@@ -46,7 +47,7 @@ class Architecture:
         _require(self, 1, 8192, "dim", "hidden", "top_k", "rank")
         _require(self, 1, 64, "cross_layers", "list_groups")
         _require(self, 2, 1024, "buckets", "field_buckets")
-        _require(self, 1e-9, 1e9, "temperature", "field_temperature")
+        _require(self, 1e-9, 1e9, "temperature", "field_temperature", "wide_scale")
         _require(self, 0, 0.9, "dropout")
         _require(self, 1, 1e9, "min_count")
         _require(self, 2, 1e9, "max_vocabulary")

@@ -100,6 +100,8 @@ def test_mlfm_follows_the_posters_formula_in_both_forms(rank):
                 r = model.pair_weights()[model.pairs.tolist().index(min(f, g) * total + max(f, g)), label]
                 expected += r * (v[i] @ v[j]) * xi * xj
         assert float(found[row, label]) == pytest.approx(float(expected), abs=1e-4)
+    model.freeze()
+    assert torch.allclose(model(ids, (bag,)), found, atol=1e-4)
 
 
 def test_mlfm_without_interactions_is_logistic_regression():

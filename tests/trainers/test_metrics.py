@@ -9,6 +9,7 @@ from adloom.features.rows import Ragged
 from adloom.trainers.metrics import scored as scored_module
 from adloom.trainers.metrics.auc import auc, group_auc
 from adloom.trainers.metrics.click import click_metrics
+from adloom.trainers.metrics.probability import log_losses, sigmoid
 from adloom.trainers.metrics.scored import Scored
 from adloom.trainers.metrics.segments import best_thresholds, label_aucs, segment_metrics, top_labels
 
@@ -88,3 +89,12 @@ def test_each_threshold_gives_its_label_the_best_f1():
 def test_the_top_labels_are_those_of_a_stable_sort(k):
     scores = np.random.default_rng(k).integers(40, size=(30, 100)).astype(np.float32)
     assert top_labels(scores, k).tolist() == [sorted(range(100), key=lambda i: -row[i])[:k] for row in scores]
+    scores[:, ::2] = np.nan
+    assert all(len(set(row)) == min(k, 100) and max(row) < 100 for row in top_labels(scores, k))
+
+
+def test_probabilities_and_losses_hold_at_any_logit_without_a_warning():
+    logits = np.array([-np.inf, -1e4, -80, -3, 0, 3, 80, 1e4, np.inf], np.float32)
+    with np.errstate(over="raise", invalid="raise"):
+        assert sigmoid(logits) == pytest.approx(expit(logits), rel=1e-5, abs=1e-37)
+        assert log_losses(logits, logits > 99) == pytest.approx(np.logaddexp(0, np.where(logits > 99, -logits, logits)))

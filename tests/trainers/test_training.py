@@ -44,7 +44,9 @@ def test_each_segment_form_learns_and_keeps_rows_without_labels(folder, clicks, 
     rows = clicks().with_columns(y=labels, tags=pl.concat_list("c", pl.lit("all")))
     report = folder.model(rows, task="segments", numeric=["x"], lists=["tags"], model={"backbone": form}).train()
     assert report.metrics["macro_auc"] > 0.9 and report.metrics["rows"] > 300
-    assert folder.load().labels == ("c0", "c1", "keen")
+    model = folder.load()
+    assert model.labels == ("c0", "c1", "keen")
+    assert model.predict(rows[:5]) == pytest.approx(model.predict(rows)[:5], abs=1e-6)
 
 
 def test_the_simulated_models_come_close_to_the_best_possible_auc(example):

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 def update_rows(
     rate: float,
     epsilon: float,
@@ -23,22 +23,24 @@ def update_rows(
     pending: np.ndarray,
 ) -> None:
     """Occurrence i of `ids[i]` has the gradient `scales[i] · gradients[sources[i]]`. `pending` is zero outside."""
-    width = table.shape[1]
+    width = np.uint64(table.shape[1])  # unsigned indices spare Numba its check for negative ones
     for i in range(len(ids)):
-        row, gradient, penalty = table[ids[i]], gradients[sources[i]], strengths[ids[i]] * shares[ids[i]]
+        row, source, scale = np.uint64(ids[i]), np.uint64(sources[i]), scales[i]
+        penalty = strengths[row] * shares[row]
         plain = total = np.float32(0)
         for column in range(width):
-            own = scales[i] * gradient[column]
+            own = scale * gradients[source, column]
             plain += own * own
-            own += penalty * row[column]
+            own += penalty * table[row, column]
             total += own * own
-        information[ids[i]] += plain
-        squares[ids[i]] += total / width
-        pending[ids[i]] += penalty
+        information[row] += plain
+        squares[row] += total / np.float32(width)
+        pending[row] += penalty
     for i in range(len(ids)):
-        row, gradient, step = table[ids[i]], gradients[sources[i]], rate / np.sqrt(squares[ids[i]] + epsilon)
+        row, source = np.uint64(ids[i]), np.uint64(sources[i])
+        step = np.float32(rate) / np.sqrt(squares[row] + np.float32(epsilon))
         # An id's first occurrence carries the penalty of them all, while the row is still the old one.
-        kept, size = np.float32(1 - step * pending[ids[i]]), np.float32(step * scales[i])
-        pending[ids[i]] = 0
+        kept, size = np.float32(1) - step * pending[row], step * scales[i]
+        pending[row] = 0
         for column in range(width):
-            row[column] = row[column] * kept - size * gradient[column]
+            table[row, column] = table[row, column] * kept - size * gradients[source, column]

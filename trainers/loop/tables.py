@@ -31,6 +31,9 @@ class TouchedRows:
         self.squares, self.fused = torch.zeros_like(shares), not shares.is_cuda
         self._pending, self._lookup = torch.zeros_like(shares), None
         table.register_forward_hook(self._remember)
+        if self.fused:  # loads the kernel now, and not inside the first epoch
+            none = torch.zeros(0, dtype=torch.int64)
+            self._fused(none, none, shares[:0], self.weight[:0])
 
     @torch.no_grad()
     def step(self) -> None:

@@ -50,18 +50,39 @@ def top_labels(scores: np.ndarray, k: int) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def _few_best(scores: np.ndarray, k: int) -> np.ndarray:
-    """By insertion. Most scores are below the k-th best so far, and cost one comparison."""
+    """By insertion. Most scores are below the floor, and cost one comparison."""
     best, values = np.empty((len(scores), k), np.int64), np.empty(k, np.float32)
+    peaks = np.empty(FEW_BEST, np.float32)
     for row in range(len(scores)):
-        for label in range(scores.shape[1]):
-            score = scores[row, label]
-            if label < k or score > values[k - 1]:
-                place = min(label, k - 1)
-                while place and score > values[place - 1]:
+        own, found = scores[row], 0
+        floor = _floor(own, k, peaks)
+        for label in range(len(own)):
+            if not own[label] < floor and (found < k or own[label] > values[k - 1]):
+                place, found = min(found, k - 1), found + 1
+                while place and own[label] > values[place - 1]:
                     values[place], best[row, place] = values[place - 1], best[row, place - 1]
                     place -= 1
-                values[place], best[row, place] = score, label
+                values[place], best[row, place] = own[label], label
     return best
+
+
+@numba.njit(cache=True, nogil=True)
+def _floor(scores: np.ndarray, k: int, peaks: np.ndarray) -> float:
+    """A value that k of the scores reach: the least of the peaks of k groups, which a vectorized pass finds."""
+    if len(scores) < len(peaks):
+        return -np.inf
+    peaks[:] = -np.inf
+    for start in range(0, len(scores) - len(peaks) + 1, len(peaks)):
+        some = scores[start : start + len(peaks)]
+        for lane in range(len(peaks)):
+            peaks[lane] = some[lane] if some[lane] > peaks[lane] else peaks[lane]
+    floor = np.inf
+    for group in range(k):
+        peak = -np.inf
+        for lane in range(group, len(peaks), k):
+            peak = max(peak, peaks[lane])
+        floor = min(floor, peak)
+    return floor
 
 
 def ranked_labels(scores: np.ndarray, k: int | None, lowest: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,7 @@ class ClickNetwork(nn.Module):
         self.backbone = module.Backbone(fields, settings.dim, settings)
         # A row is an embedding, followed by its first-order weight if the backbone is wide.
         self.dim, width = settings.dim, settings.dim + self.backbone.wide
+        self.wide_scale = settings.wide_scale or 1.0  # bundles of format 1 have none
         self.table = nn.Embedding(ids, width, _weight=torch.empty(ids, width).normal_(0, 1e-3))
         self.numeric = numeric_embedding(settings, shape.numeric, shape.buckets, width) if shape.numeric else None
         self.bias = nn.Parameter(torch.zeros(1))
@@ -39,4 +40,6 @@ class ClickNetwork(nn.Module):
         if not self.backbone.wide:
             return self.backbone(fields).float() + self.bias
         embeddings, first_order = fields.split([self.dim, 1], dim=2)
-        return self.backbone(embeddings.contiguous()).float() + first_order.sum(1) + self.bias
+        return self.backbone(embeddings.contiguous()).float() + torch.add(
+            self.bias, first_order.sum(1), alpha=self.wide_scale
+        )

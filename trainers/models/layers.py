@@ -1,18 +1,39 @@
-"""The MLP that every backbone has."""
+"""The dense layers that the networks share."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 FIRST_LAYER_GAIN = 4.0  # L2 keeps embeddings small, and the usual start would take epochs to make up for that
+MANY_ROWS = 512  # oneDNN compiles a kernel for each batch size, which smaller batches do not repay
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """x·Wᵀ + b. In float32 torch calls MKL, which on AMD's processors has under half the speed of oneDNN."""
+    if (
+        x.shape[0] >= MANY_ROWS
+        and not torch.is_grad_enabled()
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and _HAS_ONEDNN
+    ):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return nn.functional.linear(x, weight, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 def hidden_layers(widths: Sequence[int], dropout: float) -> nn.Sequential:
     """From `widths[0]` inputs to `widths[-1]` outputs, with a ReLU after each layer."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True), *([nn.Dropout(dropout)] if dropout else [])]
+        layers += [Linear(inputs, outputs), nn.ReLU(inplace=True), *([nn.Dropout(dropout)] if dropout else [])]
     if layers:
         layers[0].get_parameter("weight").data *= FIRST_LAYER_GAIN
     return nn.Sequential(*layers)

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from .inputs import Bag, all_ids, look_up
+from .layers import linear
 
 LIST_PAIR_SCALE = 0.1  # a list has many pairs, which would otherwise outrun the first-order weights
 
@@ -65,15 +66,13 @@ class MLFM(nn.Module):
 
     def forward(self, ids: Tensor, lists: tuple[Bag, ...] = (), vectors: Tensor | None = None) -> Tensor:
         """ids (batch, fields) and vectors (batch, vectors, dim) -> logits (batch, labels)."""
-        logits, in_place = self._first_order(ids, lists), self.frozen is not None
-        logits = logits.add_(self.bias) if in_place else logits + self.bias
-        terms = [] if vectors is None else [(vectors.flatten(1), self.vector_linear)]
-        if self.table is not None:
-            total, products = self._pooled(self.table, ids, lists, vectors)
-            terms += [(total, self.shared), (products, self.pair_weights() if self.frozen is None else self.frozen)]
-        for values, weights in terms:  # in place, scoring makes no other pass over the (batch, labels) result
-            logits = logits.addmm_(values, weights) if in_place else logits + values @ weights
-        return logits
+        first_order, terms = self._first_order(ids, lists), [] if vectors is None else [vectors.flatten(1)]
+        terms += [] if self.table is None else self._pooled(self.table, ids, lists, vectors)
+        if not terms:
+            return first_order + self.bias
+        if self.frozen is None:  # mixed precision would round a bias that is inside the product
+            return first_order + self.bias + torch.cat(terms, dim=1) @ self._term_weights()
+        return linear(torch.cat(terms, dim=1), self.frozen, self.bias).add_(first_order)
 
     def pair_weights(self) -> Tensor:
         """r, as (pairs, labels)."""
@@ -83,7 +82,11 @@ class MLFM(nn.Module):
 
     def freeze(self) -> None:
         """For scoring with weights that will not change."""
-        self.frozen = None if self.table is None else self.pair_weights().contiguous()
+        self.frozen = self._term_weights().t().contiguous()
+
+    def _term_weights(self) -> Tensor:
+        """(terms, labels): of the embedded fields, of Σ v_i·x_i, and of the pairs."""
+        return torch.cat([self.vector_linear, *([] if self.table is None else [self.shared, self.pair_weights()])])
 
     def _first_order(self, ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
         batch, fields = ids.shape
@@ -105,18 +108,18 @@ class MLFM(nn.Module):
         batch = ids.shape[0]
         single, items = look_up(table, ids, lists)
         fields = [single if vectors is None else torch.cat([vectors, single], dim=1)]
-        own = [single.new_zeros(fields[0].shape[:2])]  # Σ ‖v_i·x_i‖² inside each field
+        own = [single.new_zeros(fields[0].shape[:2])] if lists else []  # Σ ‖v_i·x_i‖² inside each field
         for weighted, bag in zip(items, lists, strict=True):
-            slot = bag.row_of_item() * self.groups + bag.ids % self.groups
-            both = torch.cat([weighted, torch.linalg.vector_norm(weighted, dim=1, keepdim=True).square()], dim=1)
-            sums = both.new_zeros(batch * self.groups, both.shape[1]).scatter_add(
-                0, slot[:, None].expand_as(both), both
+            slot, slots = bag.row_of_item() * self.groups + bag.ids % self.groups, batch * self.groups
+            sums = weighted.new_zeros(slots, weighted.shape[1]).scatter_add_(
+                0, slot[:, None].expand_as(weighted), weighted
             )
-            sums = sums.unflatten(0, (-1, self.groups))
-            fields.append(sums[..., :-1])
-            own.append(sums[..., -1])
-        pooled = torch.cat(fields, dim=1)
+            squares = weighted.new_zeros(slots).index_add_(0, slot, torch.linalg.vector_norm(weighted, dim=1).square())
+            fields.append(sums.unflatten(0, (-1, self.groups)))
+            own.append(squares.view(-1, self.groups))
+        filled = [part for part in fields if part.shape[1]] or fields
+        pooled = filled[0] if len(filled) == 1 else torch.cat(filled, dim=1)  # joining one part would copy it
         products = pooled @ pooled.transpose(1, 2)
         if lists:  # ‖Σ v‖² counts each inner pair twice, and each feature with itself
-            products = products - torch.diag_embed(products.diagonal(dim1=1, dim2=2) + torch.cat(own, dim=1)) / 2
+            products.diagonal(dim1=1, dim2=2).sub_(torch.cat(own, dim=1)).mul_(0.5)
         return pooled.sum(1), products.flatten(1).index_select(1, self.pairs)

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from .inputs import Bag
+from .layers import Linear
 from .mlfm import MLFM
 from .numeric import numeric_embedding
 from .shape import Shape
@@ -22,7 +23,7 @@ class SegmentNetwork(nn.Module):
             self.numeric = nn.Sequential(
                 numeric_embedding(settings, shape.numeric, shape.buckets, MIXED_DIM, 0.1),
                 nn.Flatten(),
-                nn.Linear(count * MIXED_DIM, vectors * settings.dim),
+                Linear(count * MIXED_DIM, vectors * settings.dim),
                 nn.Unflatten(1, (vectors, settings.dim)),
             )
         elif count:

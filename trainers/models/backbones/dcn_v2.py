@@ -2,13 +2,14 @@
 
 from torch import Tensor, nn
 
+from ..layers import Linear
 from . import dcn
 
 
 class Cross(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.mix = nn.Linear(width, width)
+        self.mix = Linear(width, width)
 
     def forward(self, first: Tensor, x: Tensor) -> Tensor:
         return first * self.mix(x) + x
