@@ -4,6 +4,7 @@
 """
 
 import re
+from typing import Any
 
 import polars as pl
 
@@ -24,10 +25,20 @@ def key_column(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer():
         return column.cast(pl.String)
     text = column.cast(pl.String)
-    # Most columns need none of the rewrites, and one search for them all costs less than any of them.
-    if not text.str.contains(rf"^$|^[{_BLANKS}TF]|[{_BLANKS}]$|\.0").any():
-        return text
-    return text.str.strip_chars(_BLANKS).str.replace(_WHOLE, "${1}").replace({**_BOOLEANS, "": None})
+    # Most columns need none of the rewrites, and a search of their bytes costs a tenth of any of them.
+    content = bytes(flattened(text).buffers()[2] or b"")
+    if any(blank in content for blank in _BLANKS.encode()):
+        text = text.str.strip_chars(_BLANKS)
+    if b"." in content:
+        text = text.str.replace(_WHOLE, "${1}")
+    if b"T" in content or b"F" in content or text.str.len_bytes().min() == 0:
+        text = text.replace({**_BOOLEANS, "": None})
+    return text
+
+
+def flattened(text: pl.Series) -> Any:
+    """As one Arrow array, whose buffers are the validity, 64-bit offsets, and the bytes of every value in a row."""
+    return text.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 def key_of(value: str | int | float | bool | None) -> str | None:

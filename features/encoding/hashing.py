@@ -9,6 +9,8 @@ import numba
 import numpy as np
 import polars as pl
 
+from ..keys import flattened
+
 HASH_NAME = "fnv1a-splitmix64"
 MISSING = 0  # the hash of no key
 
@@ -42,7 +44,7 @@ def combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def hash_column(keys: pl.Series) -> np.ndarray:
-    text = keys.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    text = flattened(keys.fill_null(""))
     _, offsets, data = text.buffers()
     offsets = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
     return _hash_spans(np.frombuffer(data or b"", np.uint8), offsets.copy())

@@ -1,5 +1,6 @@
 """Feast's offline store, on Polars and the views' snapshots."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from . import join
 
 DEFINITION_TAG = "adloom_definition"
 EVENT_TIME = "event_timestamp"  # Feast's name for the time in an entity frame
+SLICE_ROWS = 100_000
 
 
 class PolarsOfflineStoreConfig(FeastConfigBaseModel):
@@ -62,14 +64,12 @@ class PolarsOfflineStore(OfflineStore):
     ) -> RetrievalJob:
         if entity_df is None or isinstance(entity_df, str):
             raise ValueError(f"adloom's offline store takes a frame of entity keys and {EVENT_TIME}.")
-        # Arrow converts a pandas frame in half the time that Polars takes.
-        given = (
-            pa.Table.from_pandas(entity_df, preserve_index=False) if isinstance(entity_df, pd.DataFrame) else entity_df
-        )
-        events = pl.DataFrame(given)
+        with ThreadPoolExecutor(1) as pool:  # while pandas' text is converted, which holds the GIL and one core
+            joins = pool.map(lambda view: join.prepare(scan_source(config, view), definition_of(view)), feature_views)
+            events = _from_pandas(entity_df) if isinstance(entity_df, pd.DataFrame) else entity_df
         time = events[TIME if TIME in events.columns else EVENT_TIME].cast(INSTANT).alias(TIME)
         joined = events.get_columns()
-        for view in feature_views:
+        for view, as_of in zip(feature_views, joins, strict=True):
             definition = definition_of(view)
             names = {
                 name: f"{view.name}__{name}" if full_feature_names else name
@@ -77,7 +77,7 @@ class PolarsOfflineStore(OfflineStore):
                 if f"{view.name}:{name}" in feature_refs
             }
             queries = pl.DataFrame([time, *(key_column(events[key]).alias(key) for key in definition.entity)])
-            joined.extend(join.as_of(queries, scan_source(config, view), definition).select(*names).rename(names))
+            joined.extend(as_of(queries).select(*names).rename(names))
         return PolarsJob(pl.DataFrame(joined), full_feature_names)
 
     def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
@@ -91,6 +91,13 @@ def definition_of(view: FeatureView) -> View:
 def scan_source(config: RepoConfig, view: FeatureView) -> pl.LazyFrame:
     assert isinstance(view.batch_source, FileSource) and config.repo_path
     return pl.scan_parquet(config.repo_path / view.batch_source.path, glob=False, hive_partitioning=False)
+
+
+def _from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
+    """Through Arrow, which takes half the time of Polars. In slices, between which other threads get the GIL."""
+    slices = (frame.iloc[start : start + SLICE_ROWS] for start in range(0, max(len(frame), 1), SLICE_ROWS))
+    tables = [pa.Table.from_pandas(rows, preserve_index=False, nthreads=1) for rows in slices]
+    return pl.DataFrame(pa.concat_tables(tables, promote_options="permissive"))
 
 
 _parsed = lru_cache(View.model_validate_json)

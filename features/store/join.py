@@ -1,6 +1,8 @@
 """A view's values as of given times. Training asks for each event's, and materialization for the present's."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -16,11 +18,19 @@ _KNOWN = RESERVED_PREFIX + "known"
 
 def as_of(queries: pl.DataFrame, rows: pl.LazyFrame, view: View) -> pl.DataFrame:
     """The features for each query (keys and a time), in order: of the newest row known by then, within the TTL."""
+    return prepare(rows, view)(queries)
+
+
+def prepare(rows: pl.LazyFrame, view: View) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """`as_of`, with the work that needs no query done."""
     if view.aggregate:
-        return aggregate(queries, rows, view)
+        return partial(aggregate, events=rows, view=view)
     history = _history(rows, view).collect()
-    timeline, instants = Timeline(history, view.entity, _KNOWN), queries[TIME].to_physical().to_numpy()
-    entities = timeline.entities_of(queries)
+    return partial(_newest, history, Timeline(history, view.entity, _KNOWN), view)
+
+
+def _newest(history: pl.DataFrame, timeline: Timeline, view: View, queries: pl.DataFrame) -> pl.DataFrame:
+    entities, instants = timeline.entities_of(queries), queries[TIME].to_physical().to_numpy()
     newest = timeline.first_from(entities, instants + 1) - 1
     found = newest >= timeline.starts[entities]
     if view.ttl and len(history):

@@ -56,15 +56,18 @@ class Statistic:
 
 def reference_of(sample: pl.DataFrame, columns: Sequence[Column]) -> Reference:
     """A key is usual if it recurs, and in several slices: one day's invoice numbers are not."""
-    reference, slices = Reference(), min(2, sample[SLICE].n_unique())
+    reference, queries = Reference(), {}
+    recurs = pl.col(SLICE).min() < pl.col(SLICE).max() if sample[SLICE].n_unique() > 1 else pl.lit(True)
     for column in columns:
         values = sample[column.target]
         if values.dtype == pl.Float64 and len(finite := values.filter(values.is_finite())):
             reference.ranges[column.target] = (finite.min(), finite.median(), finite.max())  # pyright: ignore
         elif values.dtype == pl.String:
-            counts = sample.group_by(key=pl.col(column.target)).agg(rows=pl.len(), slices=pl.col(SLICE).n_unique())
-            usual = counts.drop_nulls().filter(pl.col("rows") >= 10, pl.col("slices") >= slices)
-            reference.keys[column.target] = usual.sort("rows", "key", descending=True)["key"].head(USUAL_KEYS).to_list()
+            counts = sample.lazy().group_by(key=pl.col(column.target)).agg(rows=pl.len(), recurs=recurs)
+            usual = counts.drop_nulls().filter(pl.col("rows") >= 10, "recurs")
+            queries[column.target] = usual.sort("rows", "key", descending=True).head(USUAL_KEYS)
+    for target, usual in zip(queries, pl.collect_all(queries.values()), strict=True):
+        reference.keys[target] = usual["key"].to_list()
     return reference
 
 
