@@ -13,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry
 from adloom.infra.workspace import Workspace
 from adloom.trainers.manifest import manifest_of
@@ -37,6 +38,18 @@ def adloom(folder: Path, *arguments: str) -> Any:
     if done.returncode not in (0, 3):
         sys.exit(done.stdout + done.stderr)
     return json.loads(done.stdout)
+
+
+@contextmanager
+def running_up(folder: Path) -> Iterator[int]:
+    """Its port, once it serves."""
+    port, quiet = free_port(), {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([ADLOOM, "up", "--port", str(port)], cwd=folder, **quiet) as up:
+        try:
+            up.stdout.readline()
+            yield port
+        finally:
+            up.terminate()
 
 
 def trained(folder: Path, command: str, *settings: str, model: str = "") -> dict[str, float]:

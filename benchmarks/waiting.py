@@ -9,11 +9,10 @@ from pathlib import Path
 import httpx
 
 from adloom.flows.demo.tour import REQUESTS, write_project
-from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry, transitions
 from adloom.infra.workspace import Workspace
 
-from .harness import ADLOOM, adloom, print_table, scratch
+from .harness import ADLOOM, adloom, print_table, running_up, scratch
 
 PATH = "/v1/models/ctr/predict"
 LENIENT = "--set=gate={margin: 0.2}"  # so that the run goes through a whole rollout
@@ -36,7 +35,7 @@ def roll_back(project: Path, port: int) -> None:
 def main() -> None:
     with scratch() as project, scratch() as other:
         write_project(project, 20_000)
-        command, port = partial(adloom, project), free_port()
+        command = partial(adloom, project)
         times = {
             "`--help`": seconds(partial(subprocess.run, [ADLOOM, "--help"], capture_output=True)),
             "`run`, from nothing": seconds(partial(command, "run", "ctr", LENIENT)),
@@ -44,16 +43,9 @@ def main() -> None:
             "`train`": seconds(partial(command, "train", "ctr")),
             "`predict`": seconds(partial(command, "predict", "ctr", "data/impressions", "-o", "scores.csv")),
         }
-        quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen([ADLOOM, "up", "--port", str(port)], cwd=project, **quiet) as up:
-            try:
-                up.stdout.readline()
-                times["`run`, with `up` running"] = seconds(
-                    partial(command, "run", "ctr", LENIENT, "--set=train.seed=1")
-                )
-                times["a rollback reaches the replica"] = seconds(partial(roll_back, project, port))
-            finally:
-                up.terminate()
+        with running_up(project) as port:
+            times["`run`, with `up` running"] = seconds(partial(command, "run", "ctr", LENIENT, "--set=train.seed=1"))
+            times["a rollback reaches the replica"] = seconds(partial(roll_back, project, port))
         times["`demo --exit`, with 100,000 impressions"] = seconds(partial(adloom, other, "demo", "--exit"))
     print_table(["", "seconds"], list(times.items()))
 

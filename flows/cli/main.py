@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from typing import Any
 
 import click
 
@@ -12,7 +13,15 @@ from . import data, models, operations, services
 from .terminal import PROJECT_HELP, remember_project, terminal
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # as under `| head`. click would turn it into a SystemExit.
+            return 141
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="adloom")
 @click.option("--project", metavar="PATH", expose_value=False, callback=remember_project, help=PROJECT_HELP)
 def adloom() -> None:
@@ -47,8 +56,6 @@ def run(arguments: list[str]) -> int:
     except (click.Abort, KeyboardInterrupt, SystemExit):  # Ray and Prefect turn SIGTERM into the last
         terminal.fail("Interrupted.")
         return 130
-    except BrokenPipeError:
-        return 141
     except (AdloomError, OSError) as error:
         terminal.fail(str(error))
         return error.exit_status if isinstance(error, AdloomError) else 1

@@ -61,3 +61,12 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_gets_plain_lines(folder, clic
                 shown += os.read(ours, 4096)
     assert "━" in shown.decode()
     assert all(line.startswith(("m", "✓ ", "  ")) for line in folder.cli("train").stderr.splitlines())
+
+
+def test_a_reader_that_leaves_early_ends_predict_without_a_word(folder, clicks):
+    folder.model(clicks(500)).train(), folder.write("many.parquet", clicks(100_000))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with folder.start("predict", "m", "many.parquet", "--version", "1", **pipes) as predict:
+        assert predict.stdout.readline() == "score\n"
+        predict.stdout.close()
+        assert (predict.stderr.read(), predict.wait()) == ("", 141)
