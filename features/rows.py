@@ -1,12 +1,15 @@
 """Encoded rows, in memory and as memory-mapped shards. Needs NumPy alone."""
 
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from ..infra.errors import AdloomError
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ def write_shard(batches: Iterable[Examples], folder: Path) -> None:
     """Append every batch's arrays to one raw file each, described by `layout.json`."""
     folder.mkdir(parents=True)
     layout: dict[str, tuple[str, list[int]]] = {}
+    checksums: dict[str, int] = {}
     with ExitStack() as stack:
         files = {}
         for batch in batches:
@@ -104,22 +108,29 @@ def write_shard(batches: Iterable[Examples], folder: Path) -> None:
                 if name not in files:
                     files[name] = stack.enter_context((folder / name).open("wb"))
                     layout[name] = array.dtype.str, [0, *array.shape[1:]]
-                array.tofile(files[name])
+                files[name].write(array := np.ascontiguousarray(array))
+                checksums[name] = zlib.crc32(array.data, checksums.get(name, 0))
                 layout[name][1][0] += len(array)
-    (folder / "layout.json").write_text(json.dumps(layout))
+    (folder / "layout.json").write_text(json.dumps({name: [*layout[name], checksums[name]] for name in layout}))
 
 
 def open_shard(folder: Path) -> Examples:
-    arrays = {
-        # An empty file cannot be mapped. Copy-on-write, because torch warns of read-only arrays.
-        name: np.asarray(np.memmap(folder / name, dtype, "c", shape=tuple(shape)))
-        if all(shape)
-        else np.empty(shape, dtype)
-        for name, (dtype, shape) in json.loads((folder / "layout.json").read_text()).items()
-    }
+    try:
+        layout = json.loads((folder / "layout.json").read_text())
+        arrays = {name: _mapped(folder / name, *described) for name, described in layout.items()}
+    except (OSError, ValueError) as error:
+        raise AdloomError(f"The shard in {folder} is damaged: {error}\nRun again, which writes it anew.") from error
 
     def ragged(name: str) -> Ragged:
         return Ragged(arrays[f"{name}.offsets"], arrays[f"{name}.values"], arrays[f"{name}.weights"])
 
     lists = tuple(ragged(f"list{i}") for i in range(len(arrays)) if f"list{i}.values" in arrays)
     return Examples(Rows(arrays["numeric"], arrays["categorical"], lists), ragged("labels"), arrays["weights"])
+
+
+def _mapped(file: Path, dtype: str, shape: list[int], checksum: int) -> np.ndarray:
+    # An empty file cannot be mapped. Copy-on-write, because torch warns of read-only arrays.
+    array = np.asarray(np.memmap(file, dtype, "c", shape=tuple(shape))) if all(shape) else np.empty(shape, dtype)
+    if zlib.crc32(array.data) != checksum:
+        raise ValueError(f"{file.name} does not match its checksum.")
+    return array

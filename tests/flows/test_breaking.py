@@ -1,4 +1,4 @@
-"""Signals in every step, a disk that fills, and files of random text."""
+"""Signals in every step, a disk that fills or is read-only, damaged shards, and files of random text."""
 
 import multiprocessing
 import shutil
@@ -16,9 +16,13 @@ from adloom.features.settings import Fields, Source
 from adloom.features.sources.columns import field_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.project.file import parse_settings, read_yaml
+from adloom.flows.steps.dataset import encode
 from adloom.flows.steps.run import conduct
+from adloom.flows.steps.split import split_and_join
+from adloom.flows.steps.train import fit
+from adloom.flows.steps.validate import validate
 from adloom.infra import interrupts
-from adloom.infra.errors import DataRefused, UsageError
+from adloom.infra.errors import AdloomError, DataRefused, UsageError
 
 STEPS = ["Data checks", "Split", "Encoding", "Training", "Evaluation", "Online features", "Gate", "Rollout"]
 BODY = {"rows": [{"x": 1, "c": "c1"}]}
@@ -64,10 +68,16 @@ done
 """
 
 
-def test_a_disk_that_fills_gives_a_message_and_loses_nothing(folder, clicks, tmp_path, monkeypatch):
-    private = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
+@pytest.fixture
+def private():
+    """What runs a command with mounts of its own."""
+    prefix = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
         pytest.skip("this system gives no private mounts")
+    return prefix
+
+
+def test_a_disk_that_fills_gives_a_message_and_loses_nothing(folder, clicks, tmp_path, monkeypatch, private):
     monkeypatch.setenv("ADLOOM_STATE", str(tmp_path))
     folder.model(clicks(), model={"hidden": [512, 512]}, train={"epochs": 1})
     with folder.start(prefix=[*private, "sh", "-c", FILLING], stdout=subprocess.PIPE) as script:
@@ -76,6 +86,32 @@ def test_a_disk_that_fills_gives_a_message_and_loses_nothing(folder, clicks, tmp
         failures
     )
     assert script.returncode == 0 and "version 2 trained" in recovered
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data[:-1] + bytes([data[-1] ^ 1])])
+@pytest.mark.parametrize("name", ["numeric", "layout.json"])
+def test_a_damaged_shard_is_never_trained_on_and_the_next_run_works(folder, clicks, name, damage):
+    def steps(run):
+        dataset = encode(run, split_and_join(run, validate(run)))
+        (file := dataset.job.training / name).write_bytes(damage(file.read_bytes()))
+        fit(run, dataset)
+
+    with pytest.raises(AdloomError, match=r"shard in .* is damaged"):
+        conduct(folder.model(clicks(500)).project, "m", steps)
+    assert folder.train("train.epochs=1").version == 1
+
+
+READ_ONLY = """
+mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" || exit
+"$0" train 2>&1; echo "status $?"; ADLOOM_STATE="$STATE" "$0" train 2>&1
+"""
+
+
+def test_a_read_only_project_says_how_to_keep_its_state_elsewhere(folder, clicks, tmp_path, monkeypatch, private):
+    monkeypatch.setenv("STATE", str(tmp_path))
+    with folder.model(clicks(500)).start(prefix=[*private, "sh", "-c", READ_ONLY], stdout=subprocess.PIPE) as script:
+        refused, advised = script.stdout.read().split("status 1")
+    assert "Read-only file system. ADLOOM_STATE" in refused and "version 1 trained" in advised
 
 
 def test_state_may_live_outside_the_project(folder, clicks, tmp_path, monkeypatch):
