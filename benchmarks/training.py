@@ -4,6 +4,7 @@ import argparse
 import os
 import secrets
 from pathlib import Path
+from statistics import fmean
 from typing import get_args
 
 from adloom.infra.ray_node import node_environment
@@ -12,6 +13,7 @@ from adloom.trainers.settings import Backbone
 from .criteo_shape import CATEGORICAL, NUMERIC, simulate
 from .harness import peer, print_table, scratch, trained, write_project
 
+IN_PROCESS, ON_RAY, SEEDS = "`adloom train`", "`adloom run`, on Ray Train", 3
 MODEL = {
     "source": "train.csv",
     "label": "click",
@@ -20,6 +22,7 @@ MODEL = {
     "split": {"validation": "valid.csv", "holdout": "test.csv"},
     "model": {"backbone": "deepfm", "dim": 16, "hidden": [400, 400, 400], "min_count": 1},
     "train": {"epochs": 1, "batch_size": 4096},
+    "rollout": {"shadow": False, "canary": []},
 }
 
 
@@ -27,6 +30,12 @@ def write_data(folder: Path, rows: int) -> None:
     for seed, (name, count) in enumerate({"train": rows, "valid": 2000, "test": 100_000}.items()):
         simulate(count, seed).write_csv(folder / f"{name}.csv")
     write_project(folder, models={"ctr": MODEL})
+
+
+def taking_turns(folder: Path) -> list[dict[str, float]]:
+    """The means of `train` and of `run`. They alternate, because the machine's speed drifts by more than their gap."""
+    rounds = [[trained(folder, command, f"train.seed={seed}") for command in ("train", "run")] for seed in range(SEEDS)]
+    return [{key: fmean(each[key] for each in own) for key in own[0]} for own in zip(*rounds, strict=True)]
 
 
 def main() -> None:
@@ -41,15 +50,13 @@ def main() -> None:
         results = {
             "FuxiCTR": peer("fuxictr_deepfm.py", folder),
             "TorchRec": peer("torchrec_deepfm.py", folder),
-            "`adloom train`": trained(folder, "train"),
-            "`adloom run`, on Ray Train": trained(folder, "run"),
-            "`adloom train`, table rate 0.003": trained(folder, "train", "train.table_learning_rate=0.003"),
+            **dict(zip((IN_PROCESS, ON_RAY), taking_turns(folder), strict=True)),
             **{f"`adloom train`, {n}": trained(folder, "train", f"model.backbone={n}") for n in arguments.backbones},
         }
     rows = [
         [
             name,
-            f"{r['ids']:,}",
+            f"{r['ids']:,.0f}",
             f"{r['rate']:,.0f}",
             f"{r['rate'] / results['FuxiCTR']['rate']:.1f}×",
             f"{r['auc']:.4f}",
@@ -57,7 +64,8 @@ def main() -> None:
         for name, r in results.items()
     ]
     print_table(["", "ids", "rows/s", "against FuxiCTR", "test AUC"], rows)
-    ours = results["`adloom train`"]["preparation"]
+    print(f"Ray Train has {results[ON_RAY]['rate'] / results[IN_PROCESS]['rate']:.0%} of the rate in process.\n")
+    ours = results[IN_PROCESS]["preparation"]
     print_table(
         ["", "adloom", "FuxiCTR", "ratio"],
         [["CSV to tensors", f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}×"]],

@@ -54,7 +54,10 @@ def retrain_and_ship(run: OpenRun, engines: Engines, step: Wrap) -> RunReport:
     def on_ray(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
         engines.connect_ray()
         from ..trainers.ray_train import Cluster, run_job_on_ray
+        from ..trainers.ray_worker import SMALL_BATCH
 
+        if (job.settings.batch_size or 0) <= SMALL_BATCH:  # training then leaves a core free
+            engines.start_serve()
         cluster = Cluster(run.workspace, run.work, run.project.settings.serving.replicas.min)
         run_job_on_ray(job, output, report, cluster if engines.addresses.cluster else None)
 
@@ -63,6 +66,7 @@ def retrain_and_ship(run: OpenRun, engines: Engines, step: Wrap) -> RunReport:
     parts = step(split_and_join)(run, snapshot)
     dataset = step(encode)(run, parts, engines.mapper)
     bundle = step(fit)(run, dataset, on_ray, "Training on Ray Train")
+    engines.start_serve()
     challenger = step(register)(run, bundle, parts)
     verdict = step(gate)(run, challenger, against, snapshot, parts)
     return _ship(run, challenger, verdict, snapshot, parts, engines, step)
@@ -90,6 +94,7 @@ def promote_stored(run: OpenRun, engines: Engines, which: str, force: bool, reas
         raise UsageError(f'Version {challenger.number} is already the champion of "{run.name}".')
     challenger.require_weights()
     run.version = challenger.number
+    engines.start_serve()
     snapshot = validate(run, [*against, challenger])
     recipe = snapshot.recipes.get(challenger.number)
     materialize(run.project, recipe.views if recipe else {})

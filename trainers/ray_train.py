@@ -58,8 +58,8 @@ def _fit(assignment: Assignment, use_gpu: bool, report: Callable[[Epoch], None])
     trainer = DataParallelTrainer(
         work,
         train_loop_config={"assignment": pickle.dumps(assignment), "progress": progress},
-        # One worker needs no process group, whose rendezvous would listen on every interface.
-        backend_config=TorchConfig() if workers > 1 else None,
+        # Its rendezvous listens on every interface, so CPU workers of one machine meet in a file instead.
+        backend_config=TorchConfig() if workers > 1 and (use_gpu or assignment.stored) else None,
         # Each worker reserves one CPU and sets its own threads, so that two models can train at once.
         scaling_config=ray.train.ScalingConfig(num_workers=workers, use_gpu=use_gpu),
         run_config=ray.train.RunConfig(

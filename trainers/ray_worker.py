@@ -1,6 +1,7 @@
 """What a Ray Train worker runs. Ray's controller imports this module too, so torch loads only inside `work`."""
 
 import pickle
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 import ray.train
+from ray.train.collective import broadcast_from_rank_zero
 
 from ..infra.errors import AdloomError
 from ..infra.storage import fetch_folder, store_folder
@@ -46,6 +48,10 @@ def work(config: dict[str, Any]) -> None:
         from ray.train.torch import get_device
 
         torch.cuda.set_device(get_device())
+    if context.get_world_size() > 1 and not torch.distributed.is_initialized():
+        file = assignment.output.with_name(f"rendezvous-{broadcast_from_rank_zero(secrets.token_hex(8))}")
+        store = torch.distributed.FileStore(str(file), size := context.get_world_size())
+        torch.distributed.init_process_group("gloo", store=store, rank=context.get_world_rank(), world_size=size)
     try:
         with _here(assignment, first) as (job, output):
             run_job(job, output, lambda epoch: progress.put(vars(epoch)) if first else None)

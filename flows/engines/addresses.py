@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import httpx
 
 UP_FILE = "up.json"
+START_SERVE, START_WORKER = "serve", "worker"  # what an owner may ask of its host, a line each
 
 
 class Addresses(BaseModel):
@@ -40,7 +41,6 @@ class Order(BaseModel):
     settings: ServingSettings
     host: str
     port: int
-    serve: bool
     lasting: bool  # as for `adloom up`
     environment: dict[str, str] = Field(repr=False)  # the owner's, for what must not run in the host's private one
 

@@ -23,7 +23,7 @@ from ...infra.errors import AdloomError
 from ...infra.processes import end_processes, led_by
 from ...infra.workspace import Workspace
 from ...serving import shedding
-from .addresses import Order
+from .addresses import START_SERVE, START_WORKER, Order
 from .prefect_processes import keep_running, start_server, worker_command
 
 LEAVE_CLUSTER_S = 30
@@ -33,6 +33,7 @@ class Host:
     def __init__(self, order: Order) -> None:
         self._order, self._scratch, self._workspace = order, Path(order.scratch), Workspace.locate(order.project)
         self._events, self._deployed = os.fdopen(os.dup(1), "w", buffering=1), False
+        self._serve_wanted = threading.Event()
         os.dup2(2, 1)
 
     def run(self) -> None:
@@ -40,7 +41,8 @@ class Host:
         threading.Thread(target=self._follow_owner).start()
         if order.addresses.prefect_port:
             threading.Thread(target=self._start, args=("Prefect", self._prefect)).start()
-        if self._start("Ray", self._join if cluster else self._own_ray) and order.serve:
+        if self._start("Ray", self._join if cluster else self._own_ray):
+            self._serve_wanted.wait()
             self._start("Serve", self._serve)
         threading.Event().wait()
 
@@ -86,14 +88,16 @@ class Host:
         self._deployed = True
         return True
 
+    def _start_worker(self, pool: str) -> None:
+        environment = {"PREFECT_WORKER_QUERY_SECONDS": "5", **self._order.environment}
+        start = partial(subprocess.Popen, worker_command(pool), env=environment, stdin=subprocess.DEVNULL)
+        threading.Thread(target=keep_running, args=(start(), start)).start()
+
     def _follow_owner(self) -> None:
-        """Each line names a work pool to start a worker for."""
         with os.fdopen(os.dup(0), "rb", buffering=0) as lines:
-            for pool in lines:
-                environment = {"PREFECT_WORKER_QUERY_SECONDS": "5", **self._order.environment}
-                command = worker_command(pool.decode().strip())
-                start = partial(subprocess.Popen, command, env=environment, stdin=subprocess.DEVNULL)
-                threading.Thread(target=keep_running, args=(start(), start)).start()
+            for line in lines:
+                request, *arguments = line.decode().split()
+                {START_SERVE: self._serve_wanted.set, START_WORKER: self._start_worker}[request](*arguments)
         if self._deployed and self._order.serves_on_cluster:  # its replicas would outlive this machine's processes
             from ray import serve
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from ...infra.registry.locks import UP
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
 from ..project.settings import Project
-from .addresses import UP_FILE, Addresses, Order, any_up, local_up
+from .addresses import START_SERVE, START_WORKER, UP_FILE, Addresses, Order, any_up, local_up
 from .prefect_processes import QUIET_PREFECT, server_environment
 
 _current: dict[Path, "Engines"] = {}
@@ -39,6 +39,8 @@ class Engines:
     def wait_for(self, engine: str) -> list[str]:
         """Engines start in the background, so that they overlap with the first steps."""
         ready = self.addresses.ready
+        if engine == "Serve":
+            self.start_serve()
         while engine not in ready:
             assert self.host and self.host.stdout
             event = json.loads(self.host.stdout.readline() or '{"error": "The engines stopped"}')
@@ -59,9 +61,18 @@ class Engines:
         port = self.addresses.prefect_port
         return server_environment(self.workspace, port, self.addresses.prefect_password) if port else QUIET_PREFECT
 
+    def start_serve(self) -> None:
+        """Only on request: many runs never need it, and even its idle processes stall training's threads."""
+        if "Serve" not in self.addresses.ready:
+            self._ask(START_SERVE)
+
     def start_worker(self, pool: str) -> None:
-        assert self.host
-        print(pool, file=self.host.stdin, flush=True)
+        self._ask(START_WORKER, pool)
+
+    def _ask(self, *words: str) -> None:
+        assert self.host and self.host.stdin
+        with suppress(BrokenPipeError):  # whoever waits for the host next hears that it has stopped
+            os.write(self.host.stdin.fileno(), f"{' '.join(words)}\n".encode())
 
 
 @contextmanager
@@ -75,7 +86,7 @@ def engines_for(project: Project, *, prefect: bool = False, serve: bool = True) 
             yield engines
     else:
         elsewhere = any_up(workspace, Registry(workspace)) if serve else None
-        with _hosted(project, "127.0.0.1", ray_node.free_port(), prefect, serve and not elsewhere, False) as engines:
+        with _hosted(project, "127.0.0.1", ray_node.free_port(), prefect, lasting=False) as engines:
             for name in ("url", "deployment", "key", "ready") if elsewhere else ():
                 setattr(engines.addresses, name, getattr(elsewhere, name))
             yield engines
@@ -91,7 +102,8 @@ def engines_up(project: Project, host: str, port: int) -> Iterator[Engines]:
             socket.create_server((host, port)).close()
         except OSError as error:
             raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None
-        with _hosted(project, host, port, prefect=True, serve=True, lasting=True) as engines:
+        with _hosted(project, host, port, prefect=True, lasting=True) as engines:
+            engines.start_serve()
             try:
                 yield engines
             finally:
@@ -123,7 +135,7 @@ def _used(engines: Engines) -> Iterator[Engines]:
 
 
 @contextmanager
-def _hosted(project: Project, host: str, port: int, prefect: bool, serve: bool, lasting: bool) -> Iterator[Engines]:
+def _hosted(project: Project, host: str, port: int, prefect: bool, lasting: bool) -> Iterator[Engines]:
     workspace = project.workspace
     if workspace.ray_address:
         require_shared_services(project)
@@ -149,7 +161,6 @@ def _hosted(project: Project, host: str, port: int, prefect: bool, serve: bool, 
         settings=settings,
         host=host,
         port=port,
-        serve=serve,
         lasting=lasting,
         environment=environment,
     )

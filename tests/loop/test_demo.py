@@ -10,7 +10,8 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -62,6 +63,11 @@ def demo(new_folder):
         )
         if living([program]):
             program.terminate()
+
+
+def listening_hosts(demo):
+    sockets = [s for process in living(demo.program.children(recursive=True)) for s in process.net_connections()]
+    return {ipaddress.ip_address(s.laddr.ip.removeprefix("::ffff:")) for s in sockets if s.status == psutil.CONN_LISTEN}
 
 
 def champion(demo):
@@ -154,7 +160,13 @@ def test_after_kill_9_in_a_canary_traffic_returns_to_the_champion(demo, until):
 
 def test_a_worse_model_from_two_workers_is_rejected_with_exit_3(demo):
     worse = ["--set", "features=[ad_details]", "--set", "train.workers=2", "--set", "train.epochs=4"]
-    (run,) = demo.folder.json("run", "ctr", *worse, status=3)["runs"]
+    with ThreadPoolExecutor(1) as pool:
+        running, hosts = pool.submit(demo.folder.json, "run", "ctr", *worse, status=3), set()
+        while not wait([running], timeout=1).done:
+            with suppress(psutil.NoSuchProcess):
+                hosts |= listening_hosts(demo)
+    (run,) = running.result()["runs"]
+    assert hosts and all(host.is_loopback for host in hosts)
     assert run["outcome"] == "rejected" and "significantly worse" in run["reasons"][0] and champion(demo) == 1
     (alone,) = demo.folder.json("train", "ctr", *worse)["runs"]
     assert run["metrics"]["auc"] == pytest.approx(alone["metrics"]["auc"], abs=0.005)
@@ -215,9 +227,7 @@ def test_a_second_up_and_a_taken_port_are_explained(demo, folder):
 
 
 def test_everything_listens_on_loopback(demo):
-    sockets = [s for process in living(demo.program.children(recursive=True)) for s in process.net_connections()]
-    hosts = {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == psutil.CONN_LISTEN}
-    assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts)
+    assert (hosts := listening_hosts(demo)) and all(host.is_loopback for host in hosts)
 
 
 def test_ctrl_c_leaves_no_process_behind(demo):
