@@ -21,7 +21,7 @@ _TUNING = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # a fit's end is noticed this late
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process to start, for a signal that training does not use
     "RAY_SERVE_LOG_TO_STDERR": "0",
-    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3",  # at 0.1, the idle controller takes a tenth of a core
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3",  # an idle controller then takes about 2% of a core
 }
 _HAPROXY = {
     "RAY_SERVE_ENABLE_HA_PROXY": "1",

@@ -7,6 +7,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -68,11 +69,7 @@ def read(file: Path, source: Source, wanted: Sequence[str], label: str | None = 
         batches = pyarrow.csv.open_csv(
             file,
             pyarrow.csv.ReadOptions(column_names=positions, block_size=BLOCK_BYTES, skip_rows=source.skip_lines),
-            pyarrow.csv.ParseOptions(
-                delimiter=_separator(file, source),
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-            ),
+            _parsing(_separator(file, source)),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(included, pa.large_string()),
                 include_columns=included,
@@ -93,6 +90,15 @@ def read(file: Path, source: Source, wanted: Sequence[str], label: str | None = 
 def line_of(file: Path, source: Source, row: int, label: str | None = None) -> int:
     _, has_header = layout(file, source, label)
     return next(islice(records(file, source), row + has_header, None))[0]
+
+
+@cache  # so that no thread of Arrow's is left to free the handler, which aborts a Python that is exiting
+def _parsing(separator: str) -> pyarrow.csv.ParseOptions:
+    return pyarrow.csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+    )
 
 
 def _separator(file: Path, source: Source) -> str:

@@ -1,7 +1,10 @@
+import gc
 import gzip
+import weakref
 from datetime import UTC, datetime
 
 import polars as pl
+import pyarrow.csv
 import pytest
 
 from adloom.features.settings import Classes, Fields, Source
@@ -102,3 +105,18 @@ def test_a_null_or_third_label_is_never_read_as_zero():
 def test_lists_may_be_real_lists_or_delimited_text():
     for raw in (pl.Series([["a", "7"], [], None]), pl.Series(["a| 7.0|a", "", None])):
         assert columns.segment_labels(raw)[0].to_list() == [["a", "7"], [], []]
+
+
+def test_a_refused_file_leaves_arrows_threads_no_python_object_to_free(folder, monkeypatch):
+    """One that took the GIL to do so would abort an exiting program, but only when the machine is busy."""
+    handlers, open_csv = [], pyarrow.csv.open_csv
+
+    def watched(file, reading, parsing, converting):
+        handlers.append(weakref.ref(parsing.invalid_row_handler))
+        return open_csv(file, reading, parsing, converting)
+
+    monkeypatch.setattr(pyarrow.csv, "open_csv", watched)
+    with pytest.raises(DataRefused, match="stray line"):
+        read(folder, "a.csv", "x,c\n1,a\n```\n")
+    gc.collect()
+    assert handlers[0]() is not None
