@@ -8,17 +8,17 @@ from torch import Tensor, nn
 
 FIRST_LAYER_GAIN = 4.0  # L2 keeps embeddings small, and the usual start would take epochs to make up for that
 MANY_ROWS = 512  # oneDNN compiles a kernel for each batch size, which smaller batches do not repay
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """x·Wᵀ + b. In float32 torch calls MKL, which on AMD's processors has under half the speed of oneDNN."""
+    """x·Wᵀ + b. In float32 torch calls MKL, which leaves AMD's AVX-512 unused. oneDNN is then twice as fast."""
     if (
         x.shape[0] >= MANY_ROWS
         and not torch.is_grad_enabled()
         and x.is_cpu
         and x.dtype == torch.float32
-        and _HAS_ONEDNN
+        and _ONEDNN_PAYS
     ):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return nn.functional.linear(x, weight, bias)
