@@ -1,6 +1,5 @@
 """The two Ray Serve applications: scoring replicas under /v1, and the console, which answers everything else."""
 
-import gc
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,7 @@ from ray.serve.config import BackpressureConfig
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ..infra.collector import collect_less_often
 from ..infra.errors import AdloomError
 from ..infra.processes import yield_to_scoring
 from ..infra.ray_node import on_this_node
@@ -35,6 +35,7 @@ class Service:
 
 class Replica:
     def __init__(self, workspace: Workspace, deployment: str, settings: ServingSettings, access: Access) -> None:
+        collect_less_often()
         # Imported here, so that the process that deploys this class does not load torch.
         import torch
 
@@ -45,7 +46,6 @@ class Replica:
         self._versions = Versions(workspace.on_this_node(), deployment, settings)
         self._versions.follow()
         self._api = Api(self._versions, access)
-        gc.set_threshold(20_000)  # requests leave few cycles, and each collection stalls all that are in flight
         sys.setswitchinterval(0.0005)  # the longest that a background thread can then hold a request up
 
     async def __call__(self, request: Request) -> Response:
@@ -59,6 +59,7 @@ class Replica:
 
 class ConsoleReplica:
     def __init__(self, service: Service) -> None:
+        collect_less_often()
         from .dashboard.console import Console
 
         yield_to_scoring(psutil.Process())

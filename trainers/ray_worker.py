@@ -13,6 +13,7 @@ import ray
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
 
+from ..infra.collector import collect_less_often
 from ..infra.errors import AdloomError
 from ..infra.storage import fetch_folder, store_folder
 from ..infra.workspace import Workspace
@@ -34,6 +35,7 @@ class Assignment:
 
 def work(config: dict[str, Any]) -> None:
     """`config` holds a pickled `Assignment`, and a queue for each epoch's figures, and then DONE or an error."""
+    collect_less_often()
     import torch
 
     from .job import run_job

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ...infra.collector import collect_less_often
 from ...infra.errors import AdloomError
 from ...infra.interrupts import catch_signals, interruptible
 from . import data, models, operations, services
@@ -39,6 +40,7 @@ for module in (data, models, operations, services):
 
 def main() -> None:
     catch_signals()
+    collect_less_often()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     status = run(sys.argv[1:])
