@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-stack install lint bench
+.PHONY: demo test test-loop test-stack install lint bench
 
 demo: install
 	@$(BIN)/adloom demo
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --ignore=tests/loop
+
+test-loop: install
 	$(BIN)/pytest tests/loop
 
 test-stack: install
