@@ -17,6 +17,7 @@ from ...trainers.bundle import Bundle, bundle_of
 from ..engines.owner import Addresses
 from ..gate.verdict import Verdict
 from ..rollout import parity
+from ..rollout.feature_parity import check_features
 from ..rollout.replay import Replayer, Stopped, request_rows
 from ..rollout.stages import Stages, await_replicas
 from .holdout import holdout_for
@@ -80,7 +81,7 @@ def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bu
         # A scheduled materialization in between would change one side of the comparison.
         with run.registry.locks.hold(MATERIALIZING):
             join = Repository(run.workspace, run.registry).join
-            parity.check_features(Lookups(run.workspace, run.registry), join, recipe.views, sample)
+            check_features(Lookups(run.workspace, run.registry), join, recipe.views, sample)
 
 
 def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
