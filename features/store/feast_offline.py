@@ -1,7 +1,11 @@
 """Feast's offline store, on Polars and the views' snapshots."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
@@ -21,6 +25,19 @@ from . import join
 DEFINITION_TAG = "adloom_definition"
 EVENT_TIME = "event_timestamp"  # Feast's name for the time in an entity frame
 SLICE_ROWS = 100_000
+
+# Feast passes no argument of the caller's on to its offline store. Each thread has its own value of this.
+_pinned: ContextVar[Path | None] = ContextVar("pinned", default=None)
+
+
+@contextmanager
+def preferring_snapshots_in(folder: Path | None) -> Iterator[None]:
+    """Inside this block, and in this thread alone, a view's snapshot in the folder stands for its current one."""
+    token = _pinned.set(folder)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
 
 
 class PolarsOfflineStoreConfig(FeastConfigBaseModel):
@@ -64,8 +81,9 @@ class PolarsOfflineStore(OfflineStore):
     ) -> RetrievalJob:
         if entity_df is None or isinstance(entity_df, str):
             raise ValueError(f"adloom's offline store takes a frame of entity keys and {EVENT_TIME}.")
+        sources = [scan_source(config, view) for view in feature_views]
         with ThreadPoolExecutor(1) as pool:  # while pandas' text is converted, which holds the GIL and one core
-            joins = pool.map(lambda view: join.prepare(scan_source(config, view), definition_of(view)), feature_views)
+            joins = pool.map(join.prepare, sources, map(definition_of, feature_views))
             events = _from_pandas(entity_df) if isinstance(entity_df, pd.DataFrame) else entity_df
         time = events[TIME if TIME in events.columns else EVENT_TIME].cast(INSTANT).alias(TIME)
         joined = events.get_columns()
@@ -90,7 +108,11 @@ def definition_of(view: FeatureView) -> View:
 
 def scan_source(config: RepoConfig, view: FeatureView) -> pl.LazyFrame:
     assert isinstance(view.batch_source, FileSource) and config.repo_path
-    return pl.scan_parquet(config.repo_path / view.batch_source.path, glob=False, hive_partitioning=False)
+    path = config.repo_path / view.batch_source.path
+    folder = _pinned.get()
+    if folder and (folder / path.name).exists():
+        path = folder / path.name
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
 def _from_pandas(frame: pd.DataFrame) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,7 +16,7 @@ from ...infra.storage import staged
 from ...infra.workspace import Workspace
 from ..settings import View
 from ..sources.columns import TIME
-from .feast_offline import DEFINITION_TAG, PolarsJob
+from .feast_offline import DEFINITION_TAG, PolarsJob, preferring_snapshots_in
 from .feast_online import BEGINNING, FROZEN_TAG, STORED_TAG
 from .foreign import ForeignView
 from .online import OnlineRows, online_address, view_id
@@ -25,10 +26,14 @@ NamedView = tuple[str, View]
 
 
 class Repository:
-    """Lives in `.adloom/feast`, which a stock `FeatureStore` can open too."""
+    """Lives in `.adloom/feast`, which a stock `FeatureStore` can open too.
 
-    def __init__(self, workspace: Workspace, registry: Registry) -> None:
+    `pinned` is a folder of view snapshots, under their usual names, which `join` reads in place of the current ones.
+    """
+
+    def __init__(self, workspace: Workspace, registry: Registry, pinned: Path | None = None) -> None:
         self._workspace = workspace
+        self._pinned = pinned
         folder = workspace.folder("feast")
         config = {
             "project": registry.identity,
@@ -75,7 +80,9 @@ class Repository:
             if view.feast:
                 events = events.with_columns(ForeignView(self._workspace.root, name, view).as_of(queries))
                 continue
-            job = self.store.get_historical_features(queries, [f"{view_id(name, view)}:{f}" for f in view.names])
+            references = [f"{view_id(name, view)}:{feature}" for feature in view.names]
+            with preferring_snapshots_in(self._pinned):
+                job = self.store.get_historical_features(queries, references)
             assert isinstance(job, PolarsJob)
             events = events.with_columns(job.frame.select(view.names))
         return events

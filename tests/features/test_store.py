@@ -1,4 +1,6 @@
+import shutil
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -16,6 +18,7 @@ from adloom.features.store.join import as_of, current
 from adloom.features.store.lookup import Lookups
 from adloom.features.store.online import OnlineRows, online_address, view_id
 from adloom.features.store.repository import Repository
+from adloom.features.store.snapshots import snapshot_path
 from adloom.features.store.tables import RedisTables, SqliteTables
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, StoreUnreachable
@@ -161,6 +164,19 @@ def test_a_materialization_that_dies_halfway_is_made_good_by_the_next(store, mon
         store.load([("a", NOW - HOUR, 2.0)])
     store.load([("a", NOW - HOUR, 1.0)])
     assert store.online("a") == [1.0]
+
+
+def test_a_join_reads_a_pinned_snapshot_while_other_threads_read_the_current_one(folder, tmp_path):
+    store = Store(folder)
+    store.load([("a", NOW - HOUR, 1.0)])
+    workspace = folder.project.workspace
+    shutil.copy(snapshot_path(workspace, "v", store.view), tmp_path)
+    store.load([("a", NOW - HOUR, 2.0)])
+    events = pl.DataFrame([("a", NOW)], {"id": pl.String, TIME: INSTANT}, orient="row")
+    repositories = [Repository(workspace, folder.registry, pinned) for pinned in (tmp_path, None, tmp_path / "empty")]
+    with ThreadPoolExecutor(3) as pool:
+        joined = pool.map(lambda repository: repository.join(events, {"v": store.view}), repositories * 5)
+    assert [rows["value"].item() for rows in joined] == [1.0, 2.0, 2.0] * 5
 
 
 def test_a_key_may_come_from_an_earlier_view(folder, clicks):
