@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -10,6 +10,7 @@ import safetensors.torch
 from ..features.rows import Examples, open_shard
 from .bundle_files import MEMORY, WEIGHTS
 from .checkpoints import Checkpoints
+from .loop.device import Device
 from .loop.fit import Epoch, Trainer
 from .metrics.scored import Scored
 from .metrics.segments import best_thresholds
@@ -30,14 +31,15 @@ class Job:
     finish: bool = True  # whether to learn from the validation rows too, at the end
     start: Path | None = None  # a folder with the weights and the memory to continue from
     checkpoints: Checkpoints | None = None
+    device: Device | None = None  # chosen beforehand for all of Ray's workers; otherwise the trainer chooses
 
 
 def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
-    """Writes the weights, and a summary with the epochs and the thresholds."""
+    """Writes the weights, and a summary with the epochs, the thresholds and the device."""
     validation, start, checkpoints = open_shard(job.validation), None, job.checkpoints
     if job.start:
         start = safetensors.torch.load_file(job.start / WEIGHTS), safetensors.torch.load_file(job.start / MEMORY)
-    trainer = Trainer(job.shape, job.settings, open_shard(job.training), validation, start)
+    trainer = Trainer(job.shape, job.settings, open_shard(job.training), validation, start, chosen=job.device)
     if checkpoints:
         checkpoints.resume(trainer)
     resumed = len(trainer.progress.epochs) + 1 if trainer.progress.steps else None
@@ -50,6 +52,7 @@ def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
     if job.settings.warm_start:
         safetensors.torch.save_file(trainer.memory(), output / MEMORY)
     summary = {"epochs": trainer.progress.epochs, "thresholds": thresholds, "resumed_in_epoch": resumed}
+    summary["device"] = asdict(trainer.device)
     (output / SUMMARY).write_text(json.dumps(summary))
 
 

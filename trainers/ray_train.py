@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ray
@@ -17,12 +17,13 @@ from ray.train.torch import TorchConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 
-from ..infra.errors import AdloomError, UsageError
+from ..infra.errors import AdloomError
 from ..infra.ray_node import on_this_node
 from ..infra.storage import fetch_folder, remove_folder, store_folder
 from ..infra.workspace import Workspace
 from .job import Job
 from .loop.fit import Epoch
+from .ray_resources import choose_device_on_ray
 from .ray_worker import FOLDERS, Assignment, work
 
 RESTARTS = 3  # of the workers, each from the last checkpoint
@@ -37,7 +38,9 @@ class Cluster:
 
 def run_job_on_ray(job: Job, output: Path, report: Callable[[Epoch], None], cluster: Cluster | None) -> None:
     """As `run_job`. Ray must be connected."""
-    use_gpu = _uses_gpu(job, cluster.reserved_cpus if cluster else 0)
+    device = choose_device_on_ray(job.settings, reserved_cpus=cluster.reserved_cpus if cluster else 0)
+    job = replace(job, device=device)
+    use_gpu = device.kind == "cuda"
     if cluster is None:
         _fit(Assignment(job, output), use_gpu, report)
         return
@@ -93,17 +96,3 @@ def _fit(assignment: Assignment, use_gpu: bool, report: Callable[[Epoch], None])
         progress.shutdown(force=True)
     if isinstance(ending, AdloomError):
         raise ending
-
-
-def _uses_gpu(job: Job, reserved: int) -> bool:
-    """Ray would wait for ever for what it does not have."""
-    workers, device, cluster = job.settings.workers, job.settings.device, ray.cluster_resources()
-    cpus, gpus = int(cluster.get("CPU", 0)), int(cluster.get("GPU", 0))
-    use_gpu = device == "cuda" or (device == "auto" and gpus > 0)
-    if workers > (gpus if use_gpu else cpus - reserved):
-        serving = f", of which serving may take {reserved}," * bool(reserved)
-        raise UsageError(
-            f"train asks for {workers} {'GPU' if use_gpu else 'CPU'} worker(s), and Ray has {cpus} CPUs{serving} and "
-            f"{gpus} GPUs. Change train.workers or train.device."
-        )
-    return use_gpu

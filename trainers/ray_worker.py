@@ -46,7 +46,7 @@ def work(config: dict[str, Any]) -> None:
     cpus = int(node["Resources"].get("CPU", 1)) // context.get_local_world_size()
     # Small batches gain little from more threads, and those stall each other many times over if serving takes a core.
     torch.set_num_threads(max(1, cpus) if settings.batch_size > SMALL_BATCH else 1)
-    if torch.cuda.is_available() and settings.device != "cpu":
+    if assignment.job.device.kind == "cuda":
         from ray.train.torch import get_device
 
         torch.cuda.set_device(get_device())

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version as installed
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from ...trainers import job as jobs
 from ...trainers.bundle import Bundle
 from ...trainers.checkpoints import Checkpoints
 from ...trainers.evaluation import evaluate, profile_of
+from ...trainers.loop.device import Device
 from ...trainers.loop.fit import Epoch
 from ...trainers.manifest import Manifest
 from ..reports import headline
@@ -45,7 +46,16 @@ def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: st
         step.result = f"{len(epochs)} epoch{'s' * (len(epochs) > 1)} at {rate:,.0f} rows/s"
         if resumed := summary.pop("resumed_in_epoch"):
             step.result += f", resumed in epoch {resumed}"
-    manifest = Manifest(recipe=dataset.recipe, shape=job.shape, training=job.settings, labels=dataset.labels, **summary)
+        device = Device(**summary.pop("device"))
+        step.result += f", on {device}"
+    manifest = Manifest(
+        recipe=dataset.recipe,
+        shape=job.shape,
+        training=job.settings,
+        labels=dataset.labels,
+        lineage={"device": asdict(device)},
+        **summary,
+    )
     return Bundle.of_files(manifest, dataset.encoder, output)
 
 
@@ -55,6 +65,7 @@ def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
         evaluation = evaluate(bundle, scan_snapshot(parts.holdout))
         packages = {name: installed(name) for name in ("adloom", "torch", "numpy", "polars")}
         lineage = {"run": run.id, "fingerprint": run.fingerprint, "settings": shaping_of(run), "packages": packages}
+        lineage |= bundle.manifest.lineage
         if warm := parts.warm_start:
             lineage |= {"continues": warm.version.number, "warm_runs": warm.runs}
         found = {name: value for name, value in vars(evaluation).items() if name != "metrics"}

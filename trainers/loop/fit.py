@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from ...features.rows import Examples
-from ...infra.errors import AdloomError, UsageError
+from ...infra.errors import AdloomError
 from ..allocator import reuse_freed_memory
 from ..models.network import Network, build_network
 from ..models.shape import Shape
 from ..settings import Training
 from . import workers
 from .averaging import WeightAverage
+from .device import Device, choose_device
 from .feed import Feed
 from .optimizer import Optimizer
 from .step import make_step, summed_loss
@@ -51,12 +52,6 @@ class Progress:
     steps: int = 0  # done in that epoch
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise UsageError("train.device is cuda, but torch sees no GPU. Use `device: auto`, or install a CUDA build.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
 class Trainer:
     """Iterate `epochs`, then call `finish`. Every worker ends with the same weights."""
 
@@ -67,10 +62,17 @@ class Trainer:
         training: Examples,
         validation: Examples,
         start: tuple[dict[str, Tensor], Memory] | None = None,
+        *,
+        chosen: Device | None = None,
     ) -> None:
-        """`start` is the weights and the memory of an earlier fit, to continue from."""
+        """`start` is the weights and the memory of an earlier fit, to continue from.
+
+        `chosen` is the device, if the choice has been made already.
+        """
         assert settings.batch_size
-        self.settings, device = settings, choose_device(settings.device)
+        self.settings = settings
+        self.device = chosen or choose_device(settings.device)
+        device = torch.device(self.device.kind)
         reuse_freed_memory()
         torch.manual_seed(settings.seed)
         self._random = np.random.default_rng(settings.seed)
@@ -154,7 +156,9 @@ class Trainer:
             self._pass(self._validation)
             return self.best_network()
         validation = self._validation.examples
-        again = Trainer(self._shape, self.settings, self._training.examples + validation, validation)
+        again = Trainer(
+            self._shape, self.settings, self._training.examples + validation, validation, chosen=self.device
+        )
         for _ in range(self.progress.best_epoch):
             again._epoch()
         self._optimizer = again._optimizer
