@@ -18,7 +18,7 @@ POLL_S = 0.05
 SETTLE_S = 300  # for replicas to follow the registry, loading included
 RECENT_S = 300  # a model that had a request within this has live traffic
 
-ENDED = "The rollout was ended by `adloom rollback`, or lost its lease."
+ENDED = "The rollout ended early: its lease in the registry lapsed, or the champion changed."
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,29 @@ class Stages:
     @contextmanager
     def leased(self, run_id: int) -> Iterator[None]:
         """The challenger is loaded on every replica inside this block, and withdrawn if the block fails."""
+        try:
+            self._stop_if_outranked(run_id)
+            with self._staged(run_id):
+                yield
+        except Stopped:
+            self._stop_if_outranked(run_id)  # a rollback is then the cause, whichever step noticed it
+            raise
+
+    def _stop_if_outranked(self, run_id: int) -> None:
+        if rollback := transitions.outranking_rollback(self.registry, self.version.model, run_id):
+            why = f" Their reason: {rollback.reason}" if rollback.reason else ""
+            raise Stopped(
+                f"Version {self.version.number} was not shipped, because {rollback.who} rolled back "
+                f"to version {rollback.version} after this run began.{why}"
+            )
+
+    @contextmanager
+    def _staged(self, run_id: int) -> Iterator[None]:
         # A report of an earlier rollout of this version would say that it is loaded, just as it is being dropped.
         if not await_replicas(self.registry, self.deployment, self.version.model, lambda s: not s["rollout"], SETTLE_S):
             raise Stopped("No replica reports to the registry, or not every one has left the last rollout.")
-        transitions.begin_rollout(self.registry, self.version, run_id)
+        if not transitions.begin_rollout(self.registry, self.version, run_id):
+            raise Stopped(ENDED)
         over = threading.Event()
 
         def renew() -> None:

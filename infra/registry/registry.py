@@ -13,6 +13,7 @@ from ..errors import AdloomError, UsageError
 from ..workspace import Workspace
 from .database import connect
 from .locks import Locks, run_lock
+from .precedence import outrank_runs, rolled_back_since_asked
 from .records import Aliases, Event, MaterializedView, Metrics, Rollout, Run, RunReport, Version
 from .tables import aliases, audit, identity, notes, replicas, runs, versions, views
 
@@ -32,7 +33,10 @@ class Registry:
             db.execute(dead.values(outcome="failed", ended_at=now(), reasons=[INTERRUPTED]))
             db.execute(aliases.update().where(aliases.c.model == model).values(challenger=None))
             new = runs.insert().values(model=model, started_at=now(), reasons=[])
-            return db.execute(new.returning(runs.c.id)).scalar_one()
+            run_id = db.execute(new.returning(runs.c.id)).scalar_one()
+            if rolled_back_since_asked(db, model):
+                outrank_runs(db, model)
+        return run_id
 
     def update_run(self, run_id: int, **columns: Any) -> None:
         self.write(runs.update().where(runs.c.id == run_id).values(columns))

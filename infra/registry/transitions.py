@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from ..errors import AdloomError, UsageError
 from .alerts import close_alerts, raise_alert
+from .precedence import is_outranked, outrank_runs
 from .records import Event, Rollout, Version
 from .registry import Registry, ensure_aliases, now, require_open
 from .tables import aliases, audit, versions
@@ -16,12 +17,25 @@ from .tables import aliases, audit, versions
 LEASE = timedelta(seconds=10)  # a rollout that is not renewed within this ends by itself
 
 
-def begin_rollout(registry: Registry, version: Version, run_id: int) -> None:
-    """Have replicas load a challenger beside the champion."""
+def begin_rollout(registry: Registry, version: Version, run_id: int) -> bool:
+    """Have replicas load a challenger beside the champion. False if a rollback has outranked the run."""
+    values = {"challenger": version.number, "stage": "parity", "share": 0, "approved": False}
     with registry.engine.begin() as db:
         require_open(db, run_id)
-    values = {"challenger": version.number, "stage": "parity", "share": 0, "approved": False}
-    _move(registry, version.model, sa.true(), values | {"lease_until": now() + LEASE}, "staged", version.number)
+        # The move comes first because it takes the lock. Nobody sees it unless the transaction commits.
+        _move_in(db, version.model, sa.true(), values | {"lease_until": now() + LEASE}, "staged", version.number)
+        if is_outranked(db, version.model, run_id):
+            db.rollback()
+            return False
+    return True
+
+
+def outranking_rollback(registry: Registry, model: str, run_id: int) -> Event | None:
+    """The model's last rollback, if it came after the run began."""
+    with registry.engine.connect() as db:
+        if not is_outranked(db, model, run_id):
+            return None
+    return next(event for event in registry.events(model, None) if event.action == "rolled_back")
 
 
 def advance_rollout(registry: Registry, model: str, rollout: Rollout) -> bool:
@@ -62,6 +76,7 @@ def roll_back(registry: Registry, model: str, to: int | None = None, reason: str
     """End any rollout, return to an earlier champion, and pause scheduled runs. Gives the champion after it.
 
     During a rollout, the earlier champion is the one that the challenger was about to replace.
+    No run that has begun by now can stage a version afterwards.
     """
     current = registry.aliases_of(model)
     events = registry.events(model, None)[::-1]
@@ -82,10 +97,11 @@ def roll_back(registry: Registry, model: str, to: int | None = None, reason: str
         previous = next((number for number in reversed(earlier) if number not in removed), None)
         values |= {"champion": target, "previous": previous, "anchor": target}
     kept = sa.exists().where(versions.c.model == model, versions.c.number == target, ~versions.c.removed)
-    if not _move(
-        registry, model, (aliases.c.champion == current.champion) & kept, values, "rolled_back", target, reason, who
-    ):
-        raise AdloomError(f'The champion of "{model}" changed just now. See `adloom status`, and try again.')
+    unchanged = (aliases.c.champion == current.champion) & kept
+    with registry.engine.begin() as db:
+        if not _move_in(db, model, unchanged, values, "rolled_back", target, reason, who):
+            raise AdloomError(f'The champion of "{model}" changed just now. See `adloom status`, and try again.')
+        outrank_runs(db, model)
     message = f"{who or _user()} went back to version {target}. Scheduled runs are paused. {reason}".strip()
     raise_alert(registry, model, "rollback", message)
     return target
@@ -127,12 +143,27 @@ def _move(
     reason: str = "",
     who: str | None = None,
 ) -> bool:
+    """One move, in a transaction of its own."""
     with registry.engine.begin() as db:
-        ensure_aliases(db, model)
-        moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
-        if moved and action:
-            entry = {"model": model, "action": action, "version": version, "reason": reason}
-            db.execute(audit.insert().values(at=now(), who=who or _user(), **entry))
+        return _move_in(db, model, provided, values, action, version, reason, who)
+
+
+def _move_in(
+    db: sa.Connection,
+    model: str,
+    provided: sa.ColumnElement[bool],
+    values: dict[str, Any],
+    action: str | None = None,
+    version: int | None = None,
+    reason: str = "",
+    who: str | None = None,
+) -> bool:
+    """Set the model's aliases if `provided` holds. They then stay locked until the transaction ends."""
+    ensure_aliases(db, model)
+    moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
+    if moved and action:
+        entry = {"model": model, "action": action, "version": version, "reason": reason}
+        db.execute(audit.insert().values(at=now(), who=who or _user(), **entry))
     return moved
 
 

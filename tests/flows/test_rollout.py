@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from adloom.flows import pipelines
+from adloom.flows.cli.runs import for_each_model
 from adloom.flows.operations.status import model_status
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import AdloomError
@@ -78,6 +80,42 @@ def test_a_better_model_goes_through_every_stage_and_a_rollback_undoes_it(shippe
     actions = [event.action for event in shipped.registry.events("m", 5)]
     assert actions == ["rolled_back", "promoted", "canary", "shadow", "staged"]
     assert versions[0] == versions[-1] == 1 and np.count_nonzero(np.diff(versions)) > 4  # a canary mixes them
+
+
+@pytest.mark.parametrize(("step", "force"), [("validate", False), ("gate", True), ("roll_out", False)])
+def test_a_rollback_outranks_a_run_at_any_step_and_the_next_run_ships(shipped, monkeypatch, step, force):
+    original = getattr(pipelines, step)
+
+    def after_a_rollback(*arguments, **options):
+        transitions.roll_back(shipped.registry, "m", to=1, reason="Bids look wrong.", who="ana")
+        transitions.set_paused(shipped.registry, "m", False)
+        return original(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pipelines, step, after_a_rollback)
+        report = shipped.promote(force=force)
+    assert report.outcome == "rolled_back"
+    assert "ana rolled back to version 1 after this run began. Their reason: Bids look wrong." in report.reasons[0]
+    assert 2 not in [event.version for event in shipped.registry.events("m", None)]
+    assert shipped.promote(force=True).outcome == "promoted"
+
+
+def test_a_rollback_outranks_a_command_that_is_still_starting_its_engines(shipped):
+    def start_slowly_and_promote(model):
+        transitions.roll_back(shipped.registry, model, to=1)
+        return shipped.promote()
+
+    assert for_each_model(shipped.project, "m", start_slowly_and_promote) == 3
+    assert shipped.registry.runs("m", 1)[0].outcome == "rolled_back"
+    assert for_each_model(shipped.project, "m", lambda model: shipped.promote(force=True)) == 0
+
+
+def test_a_rollout_that_a_rollback_ends_names_who_did_it(shipped, until):
+    with ThreadPoolExecutor(1) as pool:
+        report = pool.submit(shipped.promote, "rollout.approval=true", "rollout.timeout=60s")
+        until(lambda: shipped.registry.aliases_of("m").rollout == Rollout(2, "approval"))
+        transitions.roll_back(shipped.registry, "m", who="the dashboard")
+        assert "the dashboard rolled back to version 1" in report.result().reasons[0]
 
 
 def test_without_traffic_replays_stand_in_unless_live_requests_are_required(shipped):

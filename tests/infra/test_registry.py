@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -19,7 +20,7 @@ def add(registry):
 
 
 def stage(registry, version):
-    transitions.begin_rollout(registry, version, version.run_id)
+    return transitions.begin_rollout(registry, version, version.run_id)
 
 
 def ship(registry):
@@ -85,6 +86,41 @@ def test_a_rollback_during_a_canary_ends_it_and_keeps_the_champion(registry):
     transitions.advance_rollout(registry, "m", Rollout(3, "canary", 25))
     assert transitions.roll_back(registry, "m") == 2
     assert registry.aliases_of("m").rollout is None
+
+
+@pytest.mark.parametrize("case", ["to the previous", "to the champion", "there and back", "during a rollout"])
+def test_a_run_that_began_before_a_rollback_can_never_stage_its_version(registry, case):
+    ship(registry), ship(registry)
+    version = add(registry)
+    if case == "during a rollout":
+        assert stage(registry, version)
+    transitions.roll_back(registry, "m", to=2 if case == "to the champion" else None)
+    if case == "there and back":
+        transitions.roll_back(registry, "m", to=2)
+    transitions.set_paused(registry, "m", False)
+    assert not stage(registry, version)
+    assert registry.aliases_of("m").rollout is None
+    assert registry.events("m", 1)[0].action == "resumed"
+    assert ship(registry).number == registry.aliases_of("m").champion == 4
+
+
+def test_a_rollback_outranks_no_run_of_another_model(registry):
+    ship(registry), ship(registry)
+    other = registry.add_version("other", "key", "print", {}, registry.start_run("other"))
+    transitions.roll_back(registry, "m")
+    assert stage(registry, other)
+
+
+def test_no_rollout_survives_a_rollback_that_races_with_its_start(registry):
+    ship(registry)
+    with ThreadPoolExecutor(2) as pool:
+        for attempt in range(30):
+            version = add(registry)
+            rollback = pool.submit(transitions.roll_back, registry, "m", to=1)
+            time.sleep(attempt / 2000)
+            stage(registry, version)
+            rollback.result()
+            assert registry.aliases_of("m").rollout is None
 
 
 def test_a_rollback_cannot_ship_a_version_that_never_passed(registry):
