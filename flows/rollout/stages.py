@@ -16,7 +16,6 @@ from .settings import RolloutSettings
 
 POLL_S = 0.05
 SETTLE_S = 300  # for replicas to follow the registry, loading included
-RECENT_S = 300  # a model that had a request within this has live traffic
 
 ENDED = "The rollout ended early: its lease in the registry lapsed, or the champion changed."
 
@@ -104,7 +103,7 @@ class Stages:
     def _stage(self, rollout: Rollout, replay: Callable[[int], None], score_ratio: float) -> Observations:
         settings, started = self.settings, time.monotonic()
         self._enter(rollout)
-        has_traffic = any(state["last_live"] > time.time() - RECENT_S for state in self._states())
+        has_traffic = any(state["has_traffic"] for state in self._states())
         earliest = started + (settings.stage_time.total_seconds() if has_traffic or settings.require_live else 0)
         replayed_at = -float("inf")
         while True:

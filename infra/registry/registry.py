@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ..errors import AdloomError, UsageError
 from ..workspace import Workspace
+from .clock import database_time
 from .database import connect
 from .locks import Locks, run_lock
 from .precedence import outrank_runs, rolled_back_since_asked
@@ -126,17 +127,18 @@ class Registry:
 
     def aliases(self) -> dict[str, Aliases]:
         """By model. A rollout whose lease has lapsed is over."""
+        leased = (aliases.c.lease_until > database_time()).label("leased")
         return {
             row.model: Aliases(
                 row.champion,
                 row.previous,
                 row.anchor,
                 Rollout(row.challenger, row.stage, row.share, bool(row.approved))
-                if row.challenger and row.lease_until > now()
+                if row.challenger and row.leased
                 else None,
                 bool(row.paused),
             )
-            for row in self.read(aliases.select())
+            for row in self.read(sa.select(aliases, leased))
         }
 
     def aliases_of(self, model: str) -> Aliases:
@@ -173,21 +175,27 @@ class Registry:
         return {row.name: MaterializedView(*row) for row in self.read(views.select())}
 
     def record_replica(self, replica: str, deployment: str, models: dict[str, Any]) -> None:
+        gone = replicas.c.seen_at < database_time(-SILENCE)
+        report = {"id": replica, "deployment": deployment, "seen_at": database_time(), "models": models}
         with self.engine.begin() as db:
-            db.execute(replicas.delete().where((replicas.c.id == replica) | (replicas.c.seen_at < now() - SILENCE)))
-            db.execute(replicas.insert().values(id=replica, deployment=deployment, seen_at=now(), models=models))
+            db.execute(replicas.delete().where((replicas.c.id == replica) | gone))
+            db.execute(replicas.insert().values(report))
 
     def forget_replica(self, replica: str) -> None:
         self.write(replicas.delete().where(replicas.c.id == replica))
 
     def replicas(self, deployment: str) -> list[dict[str, Any]]:
         """What each living replica of a deployment last reported, by model."""
-        living = (replicas.c.deployment == deployment) & (replicas.c.seen_at >= now() - SILENCE)
+        living = (replicas.c.deployment == deployment) & (replicas.c.seen_at >= database_time(-SILENCE))
         return [row.models for row in self.read(replicas.select().where(living))]
 
     def replicas_of(self, deployment: str, model: str) -> list[dict[str, Any]]:
         """The reports on one model, from the replicas that know it."""
         return [models[model] for models in self.replicas(deployment) if model in models]
+
+    def time(self) -> datetime:
+        """The present on the database's clock."""
+        return self.read(sa.select(database_time()))[0][0]
 
     @cached_property
     def identity(self) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 
-from .registry import Registry, now
+from .clock import database_time
+from .registry import Registry
 from .tables import traffic
 
 Counts = dict[str, Sequence[float]]  # a histogram, or a single number, by name
@@ -21,8 +22,9 @@ def total(parts: Iterable[Counts]) -> Counts:
 
 
 def add_counts(registry: Registry, model: str, version: int, counts: Counts) -> None:
+    current_period = LIFETIME + (registry.time() - LIFETIME) // PERIOD * PERIOD
     with registry.engine.begin() as db:
-        for period in (LIFETIME, LIFETIME + (now() - LIFETIME) // PERIOD * PERIOD):
+        for period in (LIFETIME, current_period):
             key = {"model": model, "version": version, "period": period}
             # Writing first takes the row's lock, so that no other replica adds to it in between.
             claim = (
@@ -39,7 +41,7 @@ def lifetime_counts(registry: Registry, model: str, versions: Iterable[int]) -> 
 
 def recent_counts(registry: Registry, model: str, span: timedelta) -> list[tuple[datetime, int, Counts]]:
     """The periods that reach into the last `span`, oldest first, each with a version and its counts."""
-    query = traffic.select().filter_by(model=model).where(traffic.c.period > now() - span - PERIOD)
+    query = traffic.select().filter_by(model=model).where(traffic.c.period > database_time(-span - PERIOD))
     return [(row.period, row.version, row.counts) for row in registry.read(query.order_by(traffic.c.period))]
 
 

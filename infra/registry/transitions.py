@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from ..errors import AdloomError, UsageError
 from .alerts import close_alerts, raise_alert
+from .clock import database_time
 from .precedence import is_outranked, outrank_runs
 from .records import Event, Rollout, Version
 from .registry import Registry, ensure_aliases, now, require_open
@@ -20,10 +21,11 @@ LEASE = timedelta(seconds=10)  # a rollout that is not renewed within this ends 
 def begin_rollout(registry: Registry, version: Version, run_id: int) -> bool:
     """Have replicas load a challenger beside the champion. False if a rollback has outranked the run."""
     values = {"challenger": version.number, "stage": "parity", "share": 0, "approved": False}
+    values["lease_until"] = database_time(LEASE)
     with registry.engine.begin() as db:
         require_open(db, run_id)
         # The move comes first because it takes the lock. Nobody sees it unless the transaction commits.
-        _move_in(db, version.model, sa.true(), values | {"lease_until": now() + LEASE}, "staged", version.number)
+        _move_in(db, version.model, sa.true(), values, "staged", version.number)
         if is_outranked(db, version.model, run_id):
             db.rollback()
             return False
@@ -46,7 +48,7 @@ def advance_rollout(registry: Registry, model: str, rollout: Rollout) -> bool:
 
 
 def renew_lease(registry: Registry, version: Version) -> bool:
-    return _move(registry, version.model, _rolling_out(version.number), {"lease_until": now() + LEASE})
+    return _move(registry, version.model, _rolling_out(version.number), {"lease_until": database_time(LEASE)})
 
 
 def approve(registry: Registry, model: str, reason: str = "", who: str | None = None) -> int:
@@ -130,7 +132,7 @@ def _standing(events: list[Event]) -> list[int | None]:
 
 
 def _rolling_out(challenger: int) -> sa.ColumnElement[bool]:
-    return (aliases.c.challenger == challenger) & (aliases.c.lease_until > now())
+    return (aliases.c.challenger == challenger) & (aliases.c.lease_until > database_time())
 
 
 def _move(

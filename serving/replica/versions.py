@@ -24,6 +24,7 @@ POLL_S = 0.2
 HEARTBEAT_S = 3
 SAVE_S = 2
 RETRY_LOAD_S = 5
+RECENT_S = 300  # a model that had a request within this has live traffic
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +138,8 @@ class Versions:
             "champion": routes.champion and routes.champion.version.number,
             "loaded": sorted(routes.loaded),
             "failures": {str(number): error for (name, number), (_, error) in self._failures.items() if name == model},
-            "last_live": self.last_live.get(model, 0) // HEARTBEAT_S * HEARTBEAT_S,
+            # Decided here, because a time on this machine's clock would mean nothing on another.
+            "has_traffic": time.time() - self.last_live.get(model, 0) < RECENT_S,
             "rollout": routes.rollout and vars(routes.rollout),
             "trial": routes.trial and routes.trial.state(),
         }

@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -122,6 +123,14 @@ def test_without_traffic_replays_stand_in_unless_live_requests_are_required(ship
     stopped = shipped.promote("rollout.require_live=true", "rollout.timeout=1s")
     assert stopped.outcome == "rolled_back" and "0 of 20 requests" in stopped.reasons[0]
     assert "0 live requests, and 40 replayed" in " ".join(shipped.promote().reasons)
+
+
+def test_a_stage_waits_for_live_traffic_even_if_the_commands_clock_is_ahead(shipped, monkeypatch):
+    ahead = SimpleNamespace(time=lambda: time.time() + 7200, monotonic=time.monotonic, sleep=time.sleep)
+    monkeypatch.setattr("adloom.flows.rollout.stages.time", ahead)
+    with traffic(shipped, usual):
+        report = shipped.promote("rollout.min_requests=5", "rollout.stage_time=2s")
+    assert report.outcome == "promoted" and "stood in" not in " ".join(report.reasons)
 
 
 def test_a_rollout_does_not_believe_a_replicas_report_of_the_one_before(shipped, monkeypatch):

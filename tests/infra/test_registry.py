@@ -1,6 +1,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -60,6 +62,45 @@ def test_a_lapsed_lease_ends_the_rollout_for_good(registry, monkeypatch):
     assert registry.aliases_of("m").rollout is None
     assert not transitions.renew_lease(registry, version)
     assert not transitions.promote(registry, version, replaces=None, anchors=True, reason="")
+
+
+@contextmanager
+def clock_off_by(seconds):
+    """As on a machine whose clock differs from the database's."""
+
+    class Skewed(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(seconds=seconds)
+
+    with patch("adloom.infra.registry.registry.datetime", Skewed):
+        yield
+
+
+@pytest.mark.parametrize("seconds", [-15, 15, -7200, 7200])
+def test_machines_whose_clocks_differ_agree_on_leases_replicas_and_recent_traffic(registry, seconds):
+    version = add(registry)
+    with clock_off_by(seconds):
+        stage(registry, version)
+        assert transitions.renew_lease(registry, version)
+        registry.record_replica("one", "up", {})
+        traffic.add_counts(registry, "m", 1, {"rows": [1]})
+    with clock_off_by(-seconds):
+        registry.record_replica("two", "up", {})
+        assert registry.aliases_of("m").rollout == Rollout(1, "parity")
+        assert len(registry.replicas("up")) == 2
+        ((period, *_),) = traffic.recent_counts(registry, "m", timedelta(minutes=1))
+        assert transitions.promote(registry, version, replaces=None, anchors=True, reason="")
+    assert abs(datetime.now(UTC) - period) < 2 * traffic.PERIOD
+
+
+def test_a_clock_that_is_ahead_keeps_no_lease_and_no_replica_alive(registry, monkeypatch, until):
+    monkeypatch.setattr(transitions, "LEASE", timedelta(seconds=0.3))
+    monkeypatch.setattr("adloom.infra.registry.registry.SILENCE", timedelta(seconds=0.3))
+    with clock_off_by(7200):
+        stage(registry, add(registry))
+        registry.record_replica("one", "up", {})
+    until(lambda: not registry.aliases_of("m").rollout and not registry.replicas("up"), 10)
 
 
 def test_rollbacks_go_ever_further_back_and_pause_the_schedule(registry):
