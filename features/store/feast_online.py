@@ -118,28 +118,35 @@ class PackingEngine(ComputeEngine):
 
 
 def _mirror(rows: OnlineRows, view: FeatureView, wanted: pl.DataFrame, as_of: datetime, record: Path) -> None:
-    """Make the table hold exactly `wanted`, by writing only what differs from the record of what it holds.
-
-    The record is removed before the first write and saved after the last, so a killed run is followed by a full one.
-    """
-    held, edition, entity = None, new_edition(as_of), definition_of(view).entity
-    if record.exists():
-        with record.open("rb") as file:
-            if pl.read_parquet_metadata(file)["state"] == f"{rows.edition(_stored(view))} {_lifetime(view)}":
-                held = pl.read_parquet(record, glob=False)
-        record.unlink()
-    if held is None:
+    """Make the table hold exactly `wanted`, if possible by writing only what differs from the record of its rows."""
+    edition = new_edition(as_of)
+    if not _amend(rows, view, wanted, edition, record):
         rows.replace(_stored(view), _chunks(wanted, view), edition)
-    else:
-        pairs = wanted.select(entity, new=pl.struct(pl.all())).join(
-            held.select(entity, old=pl.struct(pl.all())), entity, "left"
-        )
-        changed = pairs.filter(pl.col("new").ne_missing(pl.col("old"))).select("new").unnest("new")
-        rows.amend(
-            _stored(view), _chunks(changed, view), held.select(entity).join(wanted, entity, "anti").rows(), edition
-        )
     with staged(record) as draft:
         wanted.write_parquet(draft, compression="lz4", metadata={"state": f"{edition} {_lifetime(view)}"})
+
+
+def _amend(rows: OnlineRows, view: FeatureView, wanted: pl.DataFrame, edition: str, record: Path) -> bool:
+    """False if the table is not as recorded, or too much of it differs. Nothing is written then."""
+    table = _stored(view)
+    entity = definition_of(view).entity
+    old_edition = rows.edition(table)
+    if not old_edition or not record.exists():
+        return False
+    with record.open("rb") as file:
+        if pl.read_parquet_metadata(file)["state"] != f"{old_edition} {_lifetime(view)}":
+            return False
+    held = pl.read_parquet(record, glob=False)
+    if len(held) != rows.count(table):
+        return False
+    pairs = wanted.select(entity, new=pl.struct(pl.all())).join(
+        held.select(entity, old=pl.struct(pl.all())), entity, "left"
+    )
+    changed = pairs.filter(pl.col("new").ne_missing(pl.col("old"))).select("new").unnest("new")
+    removed = held.select(entity).join(wanted, entity, "anti")
+    if len(changed) + len(removed) > rows.largest_amendment:
+        return False
+    return rows.amend(table, _chunks(changed, view), removed.rows(), old=old_edition, new=edition)
 
 
 def _chunks(frame: pl.DataFrame, view: FeatureView) -> Iterator[Rows]:

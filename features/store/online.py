@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
@@ -59,7 +59,7 @@ class OnlineRows:
         wanted = [text for text in set(texts).difference(cache) if text]
         edition, *packed = self._tables.get(self._prefix + view, [_EDITION, *wanted])
         if edition is None:
-            raise StoreUnreachable(f'View "{view}" is not in the online store. Run `adloom materialize`.')
+            raise _absent(view)
         if cache and edition != cached_edition:
             self._caches.pop(view, None)
             return self.read(view, keys, expired)
@@ -69,23 +69,31 @@ class OnlineRows:
         return [row if row and (row.expires is None or now <= row.expires) else None for row in map(cache.get, texts)]
 
     def replace(self, view: str, chunks: Iterable[Rows], edition: str) -> None:
-        packed = filter(None, map(self._pack, chunks))
-        self._tables.replace(self._prefix + view, chain(packed, [{_EDITION: edition.encode()}]))
+        self._tables.replace(self._prefix + view, self._packed(chunks, edition))
 
-    def amend(self, view: str, chunks: Iterable[Rows], removed: Iterable[Key], edition: str) -> None:
-        for packed in filter(None, map(self._pack, chunks)):
-            self._tables.put(self._prefix + view, packed)
-        self._tables.delete(self._prefix + view, [text for key in removed if (text := _text(key))])
-        self._tables.put(self._prefix + view, {_EDITION: edition.encode()})
+    def amend(self, view: str, chunks: Iterable[Rows], removed: Iterable[Key], *, old: str, new: str) -> bool:
+        """Turn the `old` edition into a `new` one, all at once. False, with nothing written, if `old` is gone."""
+        texts = [text for key in removed if (text := _text(key))]
+        return self._tables.amend(self._prefix + view, self._packed(chunks, new), texts, (_EDITION, old.encode()))
 
     def merge(self, view: str, rows: Rows) -> None:
-        """Write rows, but never an older one over a newer one."""
-        rows, as_of = sorted(rows, key=lambda item: item[1].stamped), self.as_of(view)
-        stored = self.read(view, [key for key, _ in rows], expired=True) if as_of else [None] * len(rows)
-        kept = [
-            (key, new) for (key, new), old in zip(rows, stored, strict=True) if not old or new.stamped >= old.stamped
-        ]
-        self.amend(view, [kept], [], new_edition(as_of or datetime.now(UTC)))
+        """Write rows into a view that is online, but never an older one over a newer one."""
+        rows = sorted(rows, key=lambda item: item[1].stamped)
+        while edition := self.edition(view):  # again whenever another writer has come in between
+            stored = self.read(view, [key for key, _ in rows], expired=True)
+            pairs = zip(rows, stored, strict=True)
+            kept = [(key, new) for (key, new), old in pairs if not old or new.stamped >= old.stamped]
+            if self.amend(view, [kept], [], old=edition, new=new_edition(_time_of(edition))):
+                return
+        raise _absent(view)  # these rows alone would pass for the whole view
+
+    @property
+    def largest_amendment(self) -> float:
+        """The most rows that `amend` should be given."""
+        return self._tables.largest_amendment
+
+    def evicting_policy(self) -> str | None:
+        return self._tables.evicting_policy()
 
     def edition(self, view: str) -> str | None:
         (edition,) = self._tables.get(self._prefix + view, [_EDITION])
@@ -93,7 +101,7 @@ class OnlineRows:
 
     def as_of(self, view: str) -> datetime | None:
         """The project's present when the view was last materialized, if it ever was."""
-        return datetime.fromisoformat(edition.split()[0]) if (edition := self.edition(view)) else None
+        return _time_of(edition) if (edition := self.edition(view)) else None
 
     def count(self, view: str) -> int:
         return max(0, self._tables.count(self._prefix + view) - 1)
@@ -101,8 +109,19 @@ class OnlineRows:
     def drop(self, view: str) -> None:
         self._tables.replace(self._prefix + view, [])
 
+    def _packed(self, chunks: Iterable[Rows], edition: str) -> Iterable[Chunk]:
+        return chain(filter(None, map(self._pack, chunks)), [{_EDITION: edition.encode()}])
+
     def _pack(self, rows: Rows) -> Chunk:
         return {text: self._encode(row) for key, row in rows if (text := _text(key))}
+
+
+def _absent(view: str) -> StoreUnreachable:
+    return StoreUnreachable(f'View "{view}" is not in the online store. Run `adloom materialize`.')
+
+
+def _time_of(edition: str) -> datetime:
+    return datetime.fromisoformat(edition.split()[0])
 
 
 def _text(key: Key) -> str | None:

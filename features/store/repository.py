@@ -11,6 +11,7 @@ import yaml
 from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueType
 from feast.types import Float64, Json, String
 
+from ...infra.errors import AdloomError
 from ...infra.registry import Registry
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
@@ -21,6 +22,7 @@ from .feast_online import BEGINNING, FROZEN_TAG, STORED_TAG
 from .foreign import ForeignView
 from .online import OnlineRows, online_address, view_id
 from .snapshots import snapshot_path
+from .tables import MORE_ROOM
 
 NamedView = tuple[str, View]
 
@@ -68,6 +70,8 @@ class Repository:
         with self._workspace.lock("feast"):
             self.store.materialize(BEGINNING, frozen_at or now, names)
         online = OnlineRows(online_address(self._workspace), self.store.project)
+        if lost := [name for name in names if not online.edition(name)]:  # writing one view may evict another
+            raise AdloomError(f"The online store dropped {', '.join(lost)} as soon as it was written. {MORE_ROOM}")
         return {name: online.count(name) for name in names}
 
     def join(self, events: pl.DataFrame, views: dict[str, View]) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 
 from ...features.sources.files import list_files
+from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...infra.errors import AdloomError
 from ...infra.ray_node import require_cluster
@@ -79,11 +80,22 @@ def _champions(project: Project) -> str:
 
 
 def _features(project: Project) -> str:
-    online = OnlineRows(online_address(project.workspace), Registry(project.workspace).identity)
+    registry = Registry(project.workspace)
+    online = OnlineRows(online_address(project.workspace), registry.identity)
     online.edition("doctor")
+    if policy := online.evicting_policy():
+        raise AdloomError(
+            f"Redis has `maxmemory-policy {policy}`, under which it drops whole views when its memory is full. "
+            "Set `maxmemory-policy noeviction`."
+        )
     views = {name: view for name, view in project.settings.features.items() if view.source}
     if absent := [name for name, view in views.items() if not online.edition(view_id(name, view))]:
         raise AdloomError(f"Not online: {', '.join(absent)}. Run `adloom materialize`.")
+    for name, view in materialized_views(registry).items():
+        held = online.count(view_id(name, view))
+        written = registry.views()[name].entities
+        if held < written:
+            raise AdloomError(f'View "{name}" has {held:,} of its {written:,} rows online. Run `adloom materialize`.')
     return f"{'Redis' if project.workspace.redis_url else 'SQLite'}, with {len(views)} view(s)"
 
 

@@ -19,7 +19,6 @@ from adloom.features.store.lookup import Lookups
 from adloom.features.store.online import OnlineRows, online_address, view_id
 from adloom.features.store.repository import Repository
 from adloom.features.store.snapshots import snapshot_path
-from adloom.features.store.tables import RedisTables, SqliteTables
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, StoreUnreachable
 
@@ -156,14 +155,23 @@ def test_a_second_materialization_writes_only_what_changed_and_empties_the_cache
     assert sorted(written) == ["0", "50"] and reader([("0",), ("50",)]) == [(2.0,), (3.0,)]
 
 
-def test_a_materialization_that_dies_halfway_is_made_good_by_the_next(store, monkeypatch):
-    store.load([("a", NOW - HOUR, 1.0)])
+def test_a_materialization_that_dies_halfway_publishes_nothing_and_the_next_one_finishes(store, monkeypatch):
+    store.load([("a", NOW - HOUR, 1.0), ("b", NOW - HOUR, 1.0)])
+    newer = [("a", NOW - HOUR, 2.0), ("b", NOW - HOUR, 2.0)]
+    pack = OnlineRows._pack
+
+    def die_at_b(self, rows):
+        packed = pack(self, rows)
+        return 1 / 0 if "b" in packed else packed
+
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        for tables in (SqliteTables, RedisTables):
-            patch.setattr(tables, "delete", lambda *_: 1 / 0)
-        store.load([("a", NOW - HOUR, 2.0)])
-    store.load([("a", NOW - HOUR, 1.0)])
-    assert store.online("a") == [1.0]
+        patch.setattr("adloom.features.store.feast_online.CHUNK_ROWS", 1)
+        patch.setattr(OnlineRows, "_pack", die_at_b)
+        store.load(newer)
+    assert store.online("a", "b") == [1.0, 1.0]
+    assert store.offline(("a", NOW)) == [2.0]
+    store.load(newer)
+    assert store.online("a", "b") == [2.0, 2.0]
 
 
 def test_a_join_reads_a_pinned_snapshot_while_other_threads_read_the_current_one(folder, tmp_path):
