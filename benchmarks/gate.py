@@ -1,9 +1,10 @@
-"""How often the gate errs on simulated pairs of models, beside a gate that compares point values."""
+"""How often the gate errs on simulated pairs of models, and how often its bounds miss the true AUC and gain."""
 
 import argparse
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from adloom.flows.gate.evidence import Comparison, Contender, Evidence
 from adloom.flows.gate.settings import GateSettings
@@ -59,10 +60,75 @@ def gain(evidence: Evidence) -> tuple[float, float]:
     return estimate.value, estimate.error
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=1000)
-    pairs, random, table = parser.parse_args().pairs, np.random.default_rng(0), []
+@dataclass(frozen=True)
+class Holdout:
+    """Scores are normal with variance 1, and a positive's are higher by a separation, so the true AUC is known."""
+
+    name: str
+    rows: int
+    positives: tuple[int, ...]  # for each label
+    separations: tuple[float, float] = (1.3, 1.5)  # the challenger's and the champion's
+    rows_per_user: int = 1  # above 1, a label's positives fill whole users, whose rows share 80% of the variance
+
+    def true_aucs(self) -> np.ndarray:
+        return ndtr(np.array(self.separations) / np.sqrt(2))
+
+    def draw(self, random: np.random.Generator) -> Evidence:
+        users = np.arange(self.rows) // self.rows_per_user
+        user_count = users[-1] + 1
+        truth = np.array([random.permutation(user_count)[users] * self.rows_per_user < n for n in self.positives])
+
+        def normal() -> np.ndarray:
+            by_user = random.standard_normal((len(truth), user_count))[:, users]
+            return np.sqrt(0.8) * by_user + np.sqrt(0.2) * random.standard_normal(truth.shape)
+
+        common = np.sqrt(0.8) * normal() + np.log(truth.mean(axis=1, keepdims=True))  # to both versions
+        names = [str(label) for label in range(len(truth))]
+        positives = [np.flatnonzero(row) for row in truth]
+        versions = []
+        for number, separation in zip((2, 1), self.separations, strict=True):
+            logits = common + np.sqrt(0.2) * normal() + separation * truth
+            versions.append(Contender(number, Scored(names, logits, positives, np.ones(self.rows, bool))))
+        return Evidence(*versions, groups=users if self.rows_per_user > 1 else None)
+
+
+HOLDOUTS = (
+    Holdout("40 labels, one positive each", rows=300, positives=(1,) * 40),
+    Holdout("20 labels, two positives each", rows=300, positives=(2,) * 20),
+    Holdout(
+        "20 labels, from 100 positives down to one", rows=300, positives=tuple(100 // n**2 or 1 for n in range(1, 21))
+    ),
+    Holdout("20 labels, each with one user's five rows", rows=500, positives=(5,) * 20, rows_per_user=5),
+    Holdout("one label, 30 positives", rows=1000, positives=(30,)),
+    Holdout("one label, 30 positives, AUC 0.97", rows=1000, positives=(30,), separations=(2.7, 3.1)),
+    Holdout("one label, 30 positives from six users", rows=1000, positives=(30,), rows_per_user=5),
+    Holdout("one label, 1,000 positives", rows=5000, positives=(1000,)),
+)
+
+
+def print_bounds(pairs: int) -> None:
+    """Each bound should miss at most 5% of the time."""
+    random = np.random.default_rng(0)
+    table = []
+    for holdout in HOLDOUTS:
+        new, old = holdout.true_aucs()
+        drawn = (holdout.draw(random) for _ in range(pairs))
+        aucs, gains = zip(*((each.own_auc[0], each.comparison.gains[0]) for each in drawn), strict=True)
+        row = [holdout.name]
+        for estimates, true_value in ((aucs, new), (gains, new - old)):
+            row.append(f"{np.mean([estimate.lower > true_value for estimate in estimates]):.1%}")
+            row.append(f"{np.mean([estimate.upper < true_value for estimate in estimates]):.1%}")
+        row.append(f"{np.mean([estimate.error for estimate in gains]):.4f}")
+        row.append(f"{np.std([estimate.value for estimate in gains]):.4f}")
+        table.append(row)
+    misses = "AUC, lower", "AUC, upper", "gain, lower", "gain, upper"
+    print_table(["holdout", *misses, "stated error", "true error"], table)
+
+
+def print_verdicts(pairs: int) -> None:
+    """Beside gates that compare point values."""
+    random = np.random.default_rng(0)
+    table = []
     for setting in (
         Setting("worse by the margin, 5,000 rows", 5000, noise=0.33),
         Setting("worse by the margin, 50,000 rows", 50_000, noise=0.33),
@@ -82,6 +148,14 @@ def main() -> None:
     print_table(["challenger", "margin", "adloom promotes", *point_gates, "stated error", "true error"], table)
     evidence = pair(Setting("", 20_000), 20_000, random)
     print(f"One pair: standard error {gain(evidence)[1]:.5f}, bootstrap {bootstrap_error(evidence, random):.5f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=1000)
+    pairs = parser.parse_args().pairs
+    print_bounds(pairs)
+    print_verdicts(pairs)
 
 
 if __name__ == "__main__":

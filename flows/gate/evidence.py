@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...trainers.metrics.auc import influence
 from ...trainers.metrics.scored import Scored
-from .statistics import Estimate, auc_gain
+from .auc_estimates import AucSum, label_auc
+from .statistics import Estimate
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Comparison:
 
     @cached_property
     def row_groups(self) -> np.ndarray | None:
-        return None if self.groups is None else self.groups[self.rows]
+        return _renumbered(self.groups, self.rows)
 
     def labels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
         """Each shared label that has both classes: its name, new logits, old logits and truth."""
@@ -55,18 +55,19 @@ class Comparison:
     @cached_property
     def gains(self) -> tuple[Estimate | None, list[LabelGain], int]:
         """The gain in (macro) AUC, each label's gain, and the count of the rarer class over all of them."""
-        by_label, parts, positives = [], np.zeros(self.rows.sum()), 0
+        rows = int(self.rows.sum())
+        total = AucSum()
+        by_label = []
+        positives = 0
         for name, new, old, truth in self.labels():
-            gain, own = auc_gain(new, old, truth)
+            gain = label_auc(new, truth, self.row_groups, minus=old)
             count = int(truth.sum())
-            by_label.append(LabelGain(name, Estimate.of(gain, own, self.row_groups), min(count, len(truth) - count)))
-            parts += own
+            by_label.append(LabelGain(name, gain.mean(), rarer_class=min(count, rows - count)))
+            total.add(gain)
             positives += count
         if not by_label:
             return None, [], 0
-        mean = float(np.mean([label.gain.value for label in by_label]))
-        rarer = min(positives, len(by_label) * len(parts) - positives, len(parts))
-        return Estimate.of(mean, parts / len(by_label), self.row_groups), by_label, rarer
+        return total.mean(), by_label, _rarer_class(positives, labels=len(by_label), rows=rows)
 
 
 @dataclass(frozen=True)
@@ -94,14 +95,23 @@ class Evidence:
     def own_auc(self) -> tuple[Estimate | None, int]:
         """The challenger's (macro) AUC, and the count of the rarer class."""
         scored = self.challenger.scored
-        areas, parts, positives = [], np.zeros(scored.kept.sum()), 0
+        groups = _renumbered(self.groups, scored.kept)
+        total = AucSum()
+        positives = 0
         for logits, truth in scored.each_label():
             if truth.any() and not truth.all():
-                area, own = influence(logits, truth)
-                areas.append(area)
-                parts += own
+                total.add(label_auc(logits, truth, groups))
                 positives += int(truth.sum())
-        if not areas:
+        if not total.values:
             return None, 0
-        estimate = Estimate.of(float(np.mean(areas)), parts / len(areas), self.of_rows(scored.kept)[0])
-        return estimate, min(positives, len(areas) * len(parts) - positives, len(parts))
+        return total.mean(), _rarer_class(positives, labels=len(total.values), rows=int(scored.kept.sum()))
+
+
+def _rarer_class(positives: int, *, labels: int, rows: int) -> int:
+    """The count of the rarer class over all labels, and no more than there are rows."""
+    return min(positives, labels * rows - positives, rows)
+
+
+def _renumbered(groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    """The groups of some rows, numbered from 0 without gaps."""
+    return None if groups is None else np.unique(groups[rows], return_inverse=True)[1]

@@ -7,16 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from ...trainers.metrics.auc import influence
-
 ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with one-sided 95% bounds.
+
+    A mean of skewed values varies more if the truth lies towards their long tail. As in Wilson's interval for a share,
+    a bound therefore uses the variance that would hold if the truth were at that bound.
+    """
+
     value: float
     error: float
-    freedom: int  # Student's degrees, which matter when there are few groups
+    freedom: float  # Student's degrees, which matter when there are few groups
+    variance_slope: float = 0.0  # how much the variance grows for each unit that the truth lies above the value
 
     @classmethod
     def of(cls, value: float, parts: np.ndarray, groups: np.ndarray | None) -> "Estimate":
@@ -35,25 +40,27 @@ class Estimate:
 
     @property
     def lower(self) -> float:
-        return self.value - self.reach
+        return self.value - self._distance_to_bound(-1)
 
     @property
     def upper(self) -> float:
-        return self.value + self.reach
+        return self.value + self._distance_to_bound(1)
 
     @property
     def reach(self) -> float:
-        return float(stdtrit(self.freedom, 1 - ALPHA)) * self.error
+        """The distance to the farther bound."""
+        return max(self.value - self.lower, self.upper - self.value)
 
     def p_below(self, bound: float) -> float:
         """The p-value of the claim that the truth is below `bound`."""
-        return float(stdtr(self.freedom, (self.value - bound) / max(self.error, 1e-15)))
+        variance = self.error**2 + max(0.0, self.variance_slope * (bound - self.value))
+        return float(stdtr(self.freedom, (self.value - bound) / max(math.sqrt(variance), 1e-15)))
 
-
-def auc_gain(new: np.ndarray, old: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-    """DeLong's paired difference, and each row's part in its error."""
-    (new_auc, new_parts), (old_auc, old_parts) = influence(new, truth), influence(old, truth)
-    return new_auc - old_auc, new_parts - old_parts
+    def _distance_to_bound(self, side: int) -> float:
+        """Solves d² = t² · (error² + slope · d). The short tail's side is not narrowed, as the slope is an estimate."""
+        quantile = float(stdtrit(self.freedom, 1 - ALPHA))
+        shift = quantile**2 * max(0.0, side * self.variance_slope) / 2
+        return shift + math.hypot(shift, quantile * self.error)
 
 
 def holm(p_values: Sequence[float], alpha: float) -> list[int]:

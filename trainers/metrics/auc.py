@@ -7,16 +7,16 @@ def auc(scores: np.ndarray, truth: np.ndarray) -> float | None:
     """None where it is undefined: with one class, or with scores that are not numbers."""
     if truth.all() or not truth.any() or np.isnan(scores).any():
         return None
-    return float(_share_below(scores[truth], scores[~truth]).mean())
+    return float(share_below(scores[truth], scores[~truth]).mean())
 
 
 def influence(scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
     """The AUC, and each row's part in its error: its placement, centred and divided by its class's count."""
     positives, negatives = scores[truth], scores[~truth]
-    placements = _share_below(positives, negatives)
+    placements = share_below(positives, negatives)
     area, parts = float(placements.mean()), np.empty(len(scores))
     parts[truth] = (placements - area) / len(positives)
-    parts[~truth] = (1 - _share_below(negatives, positives) - area) / len(negatives)
+    parts[~truth] = (1 - share_below(negatives, positives) - area) / len(negatives)
     return area, parts
 
 
@@ -33,6 +33,7 @@ def group_auc(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> floa
     return float(np.average(wins[pairs > 0] / pairs[pairs > 0], weights=rows[pairs > 0])) if pairs.any() else None
 
 
-def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+def share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each value, the share of `others` that are below it."""
     others = np.sort(others)
     return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))
