@@ -11,12 +11,13 @@ from typing import Any, Literal
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from feast import FeatureView, FileSource, RepoConfig
+from feast import FeatureView, FileSource, OnDemandFeatureView, RepoConfig
 from feast.data_source import DataSource
 from feast.infra.offline_stores.offline_store import OfflineStore, RetrievalJob, RetrievalMetadata
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
+from ...infra.errors import UsageError
 from ..keys import key_column
 from ..settings import View
 from ..sources.columns import INSTANT, TIME
@@ -45,21 +46,32 @@ class PolarsOfflineStoreConfig(FeastConfigBaseModel):
 
 
 class PolarsJob(RetrievalJob):
-    def __init__(self, frame: pl.DataFrame, full_feature_names: bool = False) -> None:
+    """Feast adds the features of on-demand views when it converts the frame."""
+
+    def __init__(
+        self,
+        frame: pl.DataFrame,
+        *,
+        full_feature_names: bool,
+        on_demand_views: list[OnDemandFeatureView],
+        metadata: RetrievalMetadata,
+    ) -> None:
         self.frame = frame
         self._full_feature_names = full_feature_names
+        self._on_demand_views = on_demand_views
+        self._metadata = metadata
 
     @property
     def full_feature_names(self) -> bool:
         return self._full_feature_names
 
     @property
-    def on_demand_feature_views(self) -> list[Any]:
-        return []
+    def on_demand_feature_views(self) -> list[OnDemandFeatureView]:
+        return self._on_demand_views
 
     @property
-    def metadata(self) -> RetrievalMetadata | None:
-        return None
+    def metadata(self) -> RetrievalMetadata:
+        return self._metadata
 
     def _to_df_internal(self, timeout: int | None = None) -> pd.DataFrame:
         return self.frame.to_pandas()
@@ -69,6 +81,8 @@ class PolarsJob(RetrievalJob):
 
 
 class PolarsOfflineStore(OfflineStore):
+    supports_filter_by_created_timestamp = True  # it always does, asked or not
+
     @staticmethod
     def get_historical_features(
         config: RepoConfig,
@@ -78,31 +92,42 @@ class PolarsOfflineStore(OfflineStore):
         registry: BaseRegistry,
         project: str,
         full_feature_names: bool = False,
+        filter_by_created_timestamp: bool = False,
+        **_: Any,
     ) -> RetrievalJob:
         if entity_df is None or isinstance(entity_df, str):
             raise ValueError(f"adloom's offline store takes a frame of entity keys and {EVENT_TIME}.")
+        definitions = [definition_of(view) for view in feature_views]
         sources = [scan_source(config, view) for view in feature_views]
         with ThreadPoolExecutor(1) as pool:  # while pandas' text is converted, which holds the GIL and one core
-            joins = pool.map(join.prepare, sources, map(definition_of, feature_views))
+            joins = pool.map(join.prepare, sources, definitions)
             events = _from_pandas(entity_df) if isinstance(entity_df, pd.DataFrame) else entity_df
-        time = events[TIME if TIME in events.columns else EVENT_TIME].cast(INSTANT).alias(TIME)
+        time_column = _time_column(events)
+        times = events[time_column].cast(INSTANT).alias(TIME)
         joined = events.get_columns()
         for view, as_of in zip(feature_views, joins, strict=True):
-            definition = definition_of(view)
-            names = {
-                name: f"{view.name}__{name}" if full_feature_names else name
-                for name in definition.names
-                if f"{view.name}:{name}" in feature_refs
-            }
-            queries = pl.DataFrame([time, *(key_column(events[key]).alias(key) for key in definition.entity)])
-            joined.extend(as_of(queries).select(*names).rename(names))
-        return PolarsJob(pl.DataFrame(joined), full_feature_names)
+            # A projection may give the view another name, and take its keys from columns with other names.
+            key_columns = view.projection.join_key_map
+            keys = [key_column(events[key_columns.get(key, key)]).alias(key) for key in definition_of(view).entity]
+            names = _output_names(view.projection.name_to_use(), feature_refs, full_feature_names)
+            joined.extend(as_of(pl.DataFrame([times, *keys])).select(*names).rename(names))
+        return PolarsJob(
+            pl.DataFrame(joined),
+            full_feature_names=full_feature_names,
+            on_demand_views=OnDemandFeatureView.get_requested_odfvs(feature_refs, project, registry),
+            metadata=RetrievalMetadata(feature_refs, keys=[name for name in events.columns if name != time_column]),
+        )
 
     def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
         """Great Expectations has already judged the snapshot."""
 
 
 def definition_of(view: FeatureView) -> View:
+    if DEFINITION_TAG not in view.tags:
+        raise UsageError(
+            f'adloom\'s stores hold only the views of its project file, and "{view.name}" is not one. '
+            "Declare it there under `features`, or keep it in a Feast repository of your own."
+        )
     return _parsed(view.tags[DEFINITION_TAG])
 
 
@@ -113,6 +138,22 @@ def scan_source(config: RepoConfig, view: FeatureView) -> pl.LazyFrame:
     if folder and (folder / path.name).exists():
         path = folder / path.name
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _time_column(events: pl.DataFrame) -> str:
+    """As in Feast's own stores, the only column of times will do under any name."""
+    named = [name for name in (TIME, EVENT_TIME) if name in events.columns]
+    candidates = named[:1] or [name for name, dtype in events.schema.items() if dtype == pl.Datetime]
+    if len(candidates) != 1:
+        raise ValueError(f"The entity frame needs a column named {EVENT_TIME}, with the time of each event.")
+    return candidates[0]
+
+
+def _output_names(view_name: str, feature_refs: list[str], full_feature_names: bool) -> dict[str, str]:
+    """The features that are asked of one view, each with the name of its column in the result."""
+    prefix = f"{view_name}:"
+    features = [reference.removeprefix(prefix) for reference in feature_refs if reference.startswith(prefix)]
+    return {name: f"{view_name}__{name}" if full_feature_names else name for name in features}
 
 
 def _from_pandas(frame: pd.DataFrame) -> pl.DataFrame:

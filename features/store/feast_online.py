@@ -23,6 +23,7 @@ from feast.repo_config import FeastConfigBaseModel
 from feast.type_map import feast_value_type_to_python_type
 from feast.utils import make_tzaware
 
+from ...infra.errors import UsageError
 from ...infra.storage import staged
 from ..keys import key_of
 from ..sources.columns import TIME
@@ -82,12 +83,15 @@ class PackedOnlineStore(OnlineStore):
             rows.append((_key(key, entity), OnlineRow(stamped, lifetime and stamped + lifetime, plain)))
         self.rows(config).merge(_stored(table), rows)
 
-    def update(self, config: RepoConfig, tables_to_delete: Sequence[FeatureView], *_: Any, **__: Any) -> None:
-        self.teardown(config, tables_to_delete, [])
+    def update(self, *_: Any, **__: Any) -> None:
+        """The rows of a view that leaves Feast's registry stay, because serving reads them without it."""
 
     def teardown(self, config: RepoConfig, tables: Sequence[FeatureView], entities: Sequence[Any]) -> None:
-        for table in tables:
-            self.rows(config).drop(_stored(table))
+        """Feast calls this before it empties its registry, so refusing here keeps both."""
+        raise UsageError(
+            f"{config.repo_path} is adloom's Feast repository, and its models are served from these features. "
+            "Nothing was removed. To be rid of it, stop adloom and delete the folder."
+        )
 
 
 class PackingEngineConfig(FeastConfigBaseModel):

@@ -12,6 +12,7 @@ from ...infra.errors import DataRefused, StoreUnreachable, UsageError
 from ..settings import View
 from ..sources.columns import INSTANT, TIME, field_columns, keys
 from ..sources.reading import convert
+from .feast_metrics import keep_feast_metrics_in_memory
 
 
 class ForeignView:
@@ -71,4 +72,5 @@ class ForeignView:
 
 @cache
 def _open(repository: Path) -> FeatureStore:
+    keep_feast_metrics_in_memory()
     return FeatureStore(str(repository))

@@ -17,6 +17,8 @@ from ...infra.storage import staged
 from ...infra.workspace import Workspace
 from ..settings import View
 from ..sources.columns import TIME
+from .feast_definitions import write_definitions_file
+from .feast_metrics import keep_feast_metrics_in_memory
 from .feast_offline import DEFINITION_TAG, PolarsJob, preferring_snapshots_in
 from .feast_online import BEGINNING, FROZEN_TAG, STORED_TAG
 from .foreign import ForeignView
@@ -50,7 +52,9 @@ class Repository:
             "batch_engine": {"type": f"{__package__}.feast_online.PackingEngine"},
             "entity_key_serialization_version": 3,
         }
+        keep_feast_metrics_in_memory()
         with workspace.lock("feast"):
+            write_definitions_file(folder)
             with staged(folder / "feature_store.yaml") as draft:
                 draft.write_text(yaml.safe_dump(config))
             self.store = FeatureStore(str(folder))
