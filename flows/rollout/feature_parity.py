@@ -17,10 +17,12 @@ Join = Callable[[pl.DataFrame, dict[str, View]], pl.DataFrame]
 
 
 def check_features(lookups: Lookups, join: Join, views: dict[str, View], sample: pl.DataFrame) -> None:
-    """`sample` has the features as of each event. A team's own repository is held to coverage alone."""
+    """`sample` has the features as of each event."""
     for name, view in views.items():
         keys = sample.select(view.entity)
-        if not view.feast:
+        if view.feast:
+            _check_foreign_values(lookups, join, name, view, keys)
+        else:
             _check_values(lookups.rows, join, name, view, keys)
         trained = sample.select(pl.any_horizontal(pl.col(n).is_not_null() for n in view.names).mean()).item()
         served = np.mean([row is not None for row in lookups.of(name, view)(keys.rows())])
@@ -41,4 +43,29 @@ def _check_values(online: OnlineRows, join: Join, name: str, view: View, keys: p
     stored = online.read(view_id(name, view), keys.rows(), expired=True)
     for key, row, expected in zip(keys.rows(), stored, offline.rows(), strict=True):
         if (found := row.values if row else view.blank) != expected:
-            raise Stopped(f'View "{name}" holds {found} online for {", ".join(map(str, key))}, and {expected} offline.')
+            raise Stopped(_difference(name, key, online=found, offline=expected))
+
+
+def _check_foreign_values(lookups: Lookups, join: Join, name: str, view: View, keys: pl.DataFrame) -> None:
+    """The team materializes when it chooses, so each online row is compared with the offline one of its own time."""
+    theirs = lookups.foreign(name, view)
+    if theirs.is_streamed:
+        return
+    stored = theirs.read_stamped(keys.rows())
+    seconds = pl.Series([row and row.seconds for row in stored], dtype=pl.Int64)
+    # Online times are cut to the second, so the row is the one at the start of that second or at its end.
+    instants = pl.concat([seconds * 1_000_000, seconds * 1_000_000 + 999_999]).cast(INSTANT).alias(TIME)
+    offline = join(pl.concat([keys, keys]).with_columns(instants), {name: view}).select(view.names).rows()
+    starts = offline[: len(keys)]
+    ends = offline[len(keys) :]
+    for key, row, at_start, at_end in zip(keys.rows(), stored, starts, ends, strict=True):
+        still_offline = any(value not in (None, []) for value in at_end)  # a source may keep no history
+        if row and still_offline and row.values not in (at_start, at_end):
+            raise Stopped(
+                f"{_difference(name, key, online=row.values, offline=at_end)} Materialize it again. If only the "
+                "last digits of a large whole number differ, Feast has rounded it: keep that feature as a String."
+            )
+
+
+def _difference(name: str, key: tuple[object, ...], *, online: object, offline: object) -> str:
+    return f'View "{name}" holds {online} online for {", ".join(map(str, key))}, and {offline} offline.'
