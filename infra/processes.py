@@ -48,6 +48,16 @@ def led_by(leader: int) -> list[psutil.Process]:
     return members
 
 
+def descendants_naming(text: str) -> list[psutil.Process]:
+    """Find the descendants of this process that have `text` in their command line."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if any(text in argument for argument in process.cmdline()):
+                found.append(process)
+    return found
+
+
 def yield_to_scoring(process: psutil.Process) -> None:
     """Lower its priority. On Linux each thread has its own."""
     for thread in {process.pid, *(thread.id for thread in process.threads() if psutil.LINUX)}:

@@ -1,22 +1,27 @@
 """Starts Ray on loopback, or joins a cluster. Either way it calls nothing outside, and serves through HAProxy."""
 
-import os
+import site
 import socket
 import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from . import ray_deadlines
 from .errors import Unreachable
+from .processes import descendants_naming, end_processes
 
 JOIN_S = 60
 LOST_S = 45
+START_ATTEMPTS = 4
 _TUNING = {
+    **ray_deadlines.SERVE,
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # a fit's end is noticed this late
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process to start, for a signal that training does not use
@@ -29,9 +34,11 @@ _HAPROXY = {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "1",
     "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "1",
     "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
+    "SERVE_SOCKET_REUSE_PORT_ENABLED": "1",  # so that HAProxy can listen on a port that is reserved for it
     # A machine that loses power closes no connection. Without these, requests would go to it, and wait, for long.
     "RAY_SERVE_HAPROXY_TIMEOUT_SERVER_S": "30",
     "RAY_SERVE_HAPROXY_HEALTH_CHECK_INTER": "2s",
+    "RAY_SERVE_HAPROXY_TIMEOUT_CLIENT_S": "90",  # as for an idle connection, so also for an answer that is not read
 }
 _HAPROXY_FILES = {
     "CONFIG_FILE_LOC": "haproxy.cfg",
@@ -45,6 +52,7 @@ _HAPROXY_FILES = {
 
 
 def free_port() -> int:
+    """Find a port for a server that binds it at once. One that starts later needs `ports.reserved_port`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
@@ -56,7 +64,9 @@ def job_environment() -> dict[str, str]:
 
 def driver_environment(token: str) -> dict[str, str]:
     """For any process that connects to adloom's own Ray."""
-    return _TUNING | {
+    return {
+        **_TUNING,
+        **ray_deadlines.OWN_NODE,
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": token,  # else any user of this machine could run code through Ray
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this is what keeps core Ray on loopback
@@ -64,34 +74,37 @@ def driver_environment(token: str) -> dict[str, str]:
     }
 
 
-def node_environment(token: str, scratch: Path) -> dict[str, str]:
-    """For the process that starts adloom's own Ray. `scratch` is private, with a path short enough for Unix sockets."""
-    # Ray asks cloud metadata addresses before it reads its usage-stats flag, unless this file is in HOME.
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    aws = Path.home() / ".aws"
+def host_environment(token: str, scratch: Path) -> dict[str, str]:
+    """For the process that calls `start_node`. `scratch` is private, with a path short enough for Unix sockets."""
     return {
         **job_environment(),
         **driver_environment(token),
         **{f"RAY_SERVE_HAPROXY_{name}": str(scratch / file) for name, file in _HAPROXY_FILES.items()},
-        "RAY_SERVE_HAPROXY_METRICS_PORT": str(free_port()),
+        "RAY_SERVE_HAPROXY_METRICS_PORT": "0",  # any that is free when it is bound
         "RAY_SERVE_HAPROXY_NBTHREAD": "1",
         "RAY_enable_metrics_collection": "0",  # nothing scrapes them, and they take a twentieth of a core under load
         "RAY_worker_niceness": "0",
-        "HOME": str(scratch),
-        "AWS_CONFIG_FILE": os.environ.get("AWS_CONFIG_FILE", str(aws / "config")),
-        "AWS_SHARED_CREDENTIALS_FILE": os.environ.get("AWS_SHARED_CREDENTIALS_FILE", str(aws / "credentials")),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        # A GPU worker would otherwise keep its compiled kernels in the user's HOME.
+        "TRITON_HOME": str(scratch),
+        "CUDA_CACHE_PATH": str(scratch / "cuda"),
     }
 
 
+def node_environment(token: str, scratch: Path) -> dict[str, str]:
+    """For a program that calls `ray.init` itself, as the benchmarks' peers do. All of it gets a private HOME."""
+    return host_environment(token, scratch) | _home_without_probe(scratch)
+
+
 def start_node(scratch: Path, hook: Callable[[], None]) -> str:
-    """Start Ray, in a process that has `node_environment`, and give its address.
+    """Start Ray, in a process that has `host_environment`, and give its address.
 
     `hook` runs first in each process that this one starts, and must call `keep_to_loopback`.
     """
     import ray
 
-    ray.init(
+    _adjust_node_processes(scratch)
+    start = partial(
+        ray.init,
         address="local",
         include_dashboard=False,
         log_to_driver=False,
@@ -99,7 +112,45 @@ def start_node(scratch: Path, hook: Callable[[], None]) -> str:
         _temp_dir=str(scratch),
         runtime_env=_running_first(hook),
     )
+    # Two deadlines have no setting: the raylet's for its agents, and this process's for the raylet.
+    for _ in range(START_ATTEMPTS - 1):
+        try:
+            start()
+            break
+        except Exception:  # Ray raises this very class when a deadline passes
+            traceback.print_exc()
+            ray.shutdown()
+            end_processes(descendants_naming(str(scratch / "session_")))
+    else:
+        start()
     return str(ray.get_runtime_context().gcs_address)
+
+
+def _adjust_node_processes(scratch: Path) -> None:
+    """Change two things for which `ray.init` has no option."""
+    from ray._private import ray_constants, services
+
+    start_process = services.start_ray_process
+    start_raylet = services.start_raylet
+
+    def start_process_without_probe(command: list[str], process_type: str, **options: Any) -> Any:
+        # Only this process probes. The others keep the user's HOME, with its ~/.pgpass and its AWS logins.
+        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
+            options["env_updates"] = _home_without_probe(scratch)
+        return start_process(command, process_type, **options)
+
+    def start_raylet_on_any_port(*arguments: Any, **options: Any) -> Any:
+        options["dashboard_agent_listen_port"] = 0  # by default, every Ray on a machine wants the same one
+        return start_raylet(*arguments, **options)
+
+    services.start_ray_process = start_process_without_probe
+    services.start_raylet = start_raylet_on_any_port
+
+
+def _home_without_probe(scratch: Path) -> dict[str, str]:
+    """Ray asks cloud metadata addresses before it reads its usage-stats flag, unless HOME holds this file."""
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    return {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}  # the latter finds `pip install --user`
 
 
 def join_cluster(address: str, folder: Path, environment: dict[str, str]) -> None:

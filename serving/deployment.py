@@ -1,9 +1,12 @@
 """The two Ray Serve applications: scoring replicas under /v1, and the console, which answers everything else."""
 
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpx
 import psutil
 from ray import serve
 from ray.serve.config import BackpressureConfig
@@ -13,6 +16,7 @@ from starlette.responses import Response
 from ..infra.collector import collect_less_often
 from ..infra.errors import AdloomError
 from ..infra.processes import yield_to_scoring
+from ..infra.ray_deadlines import START_S, lengthen_serve_constants
 from ..infra.ray_node import on_this_node
 from ..infra.workspace import Workspace
 from .access import Access
@@ -70,7 +74,8 @@ class ConsoleReplica:
 
 
 def deploy(service: Service, host: str, port: int, *, console: bool, cluster: bool) -> None:
-    """Ray must be connected."""
+    """Deploy the applications, and return once they answer on the port. Ray must be connected."""
+    lengthen_serve_constants()
     serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
     if others := set(serve.status().applications) - {SCORING, CONSOLE}:
         raise AdloomError(f'Ray Serve already runs "{min(others)}" on this cluster, and adloom needs its routes.')
@@ -98,8 +103,23 @@ def deploy(service: Service, host: str, port: int, *, console: bool, cluster: bo
             ConsoleReplica,
             name="console",
             ray_actor_options=on_this_node(),
-            max_ongoing_requests=16,
+            max_ongoing_requests=MAX_ONGOING,  # HAProxy's limits are the same for both applications
             logging_config=_QUIET,
         )
         targets.append(serve.RunTarget(pages.bind(service), CONSOLE, "/"))
     serve.run_many(targets)
+    _await_answer(service, "/v1/models")
+    if console:
+        _await_answer(service, "/healthz")
+
+
+def _await_answer(service: Service, path: str) -> None:
+    """Wait for a real answer, since Serve counts an application as ready before HAProxy has surely reloaded."""
+    deadline = time.monotonic() + START_S
+    with httpx.Client(headers={"Authorization": f"Bearer {service.own_key}"}, trust_env=False) as client:
+        while time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(service.url + path).is_success:
+                    return
+            time.sleep(0.1)
+    raise AdloomError(f"Ray Serve started, but {service.url}{path} did not answer within {START_S} seconds.")

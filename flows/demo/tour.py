@@ -2,16 +2,13 @@
 
 import json
 import shutil
-import socket
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ...infra import story
 from ...infra.errors import AdloomError, UsageError
-from ...infra.ray_node import free_port
 from ...infra.registry import Registry, RunReport, transitions
 from ...infra.workspace import PROJECT_FILE
 from ..engines.owner import Engines
@@ -22,6 +19,7 @@ from ..reports import describe
 from .simulator import simulate
 
 EXAMPLE = Path(__file__).with_name(PROJECT_FILE)
+USUAL_PORT = 8000
 REQUESTS = {
     "/v1/models/segments/predict": {"rows": [{"user_id": 42}], "top_k": 2},
     "/v1/features/user_profile": {"keys": [42]},
@@ -49,7 +47,7 @@ def write_project(folder: Path, impressions: int) -> None:
 
 
 def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], None]) -> dict[str, Any]:
-    with serving(project, "127.0.0.1", port or _usual_port()) as engines:
+    with serving(project, "127.0.0.1", port or USUAL_PORT, or_any_port=port is None) as engines:
         reports, first_time = [], Registry(project.workspace).champion("ctr") is None
         for name in project.model_names():
             story.say(f"\n{name}: the whole loop", "bold")
@@ -87,9 +85,3 @@ def _mishap(project: Project, engines: Engines, show: Callable[[str], None]) -> 
     show(f"ctr: rolled back to version {roll_back(project, 'ctr', None, 'The demo shows a rollback.')}")
     transitions.set_paused(Registry(project.workspace), "ctr", False)
     return [rejected, forced]
-
-
-def _usual_port() -> int:
-    with suppress(OSError), socket.create_server(("127.0.0.1", 8000)):
-        return 8000
-    return free_port()

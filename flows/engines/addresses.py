@@ -42,7 +42,7 @@ class Order(BaseModel):
     host: str
     port: int
     lasting: bool  # as for `adloom up`
-    environment: dict[str, str] = Field(repr=False)  # the owner's, for what must not run in the host's private one
+    environment: dict[str, str] = Field(repr=False)  # the owner's, without the settings of adloom's own Ray
 
     @property
     def serves_on_cluster(self) -> bool:

@@ -60,7 +60,8 @@ class Host:
         start = partial(start_server, self._workspace, self._order.addresses.prefect_port or 0, self._order.lasting)
         server = start()
         if self._order.lasting:
-            threading.Thread(target=keep_running, args=(server, start)).start()
+            database = self._workspace.folder("prefect") / "prefect.db"
+            threading.Thread(target=keep_running, args=(server, start, database)).start()
         return True
 
     def _own_ray(self) -> list[str]:

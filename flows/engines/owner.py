@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from pathlib import Path
 from ...infra import ray_node
 from ...infra.ahead import thread_map
 from ...infra.errors import AdloomError, UsageError
+from ...infra.ports import ANY_PORT, reserved_port
 from ...infra.processes import end_processes, led_by
 from ...infra.ray_tasks import Mapper, ray_map
 from ...infra.registry import Registry
@@ -27,7 +28,19 @@ from ..project.settings import Project
 from .addresses import START_SERVE, START_WORKER, UP_FILE, Addresses, Order, any_up, local_up
 from .prefect_processes import QUIET_PREFECT, server_environment
 
+LOOPBACK = "127.0.0.1"
 _current: dict[Path, "Engines"] = {}
+
+
+@dataclass(frozen=True)
+class Ports:
+    """The ports that are reserved for one host process."""
+
+    serve: int
+    # Serve's own proxy takes the requests that HAProxy has no replica for. On its default port, which they would
+    # share, two projects on one machine would answer each other's requests.
+    fallback: int
+    prefect: int | None  # None when adloom starts no server of its own
 
 
 @dataclass
@@ -86,22 +99,31 @@ def engines_for(project: Project, *, prefect: bool = False, serve: bool = True) 
             yield engines
     else:
         elsewhere = any_up(workspace, Registry(workspace)) if serve else None
-        with _hosted(project, "127.0.0.1", ray_node.free_port(), prefect, lasting=False) as engines:
+        with (
+            reserved_port(LOOPBACK) as port,
+            _hosted(project, LOOPBACK, port, prefect=prefect, lasting=False) as engines,
+        ):
             for name in ("url", "deployment", "key", "ready") if elsewhere else ():
                 setattr(engines.addresses, name, getattr(elsewhere, name))
             yield engines
 
 
 @contextmanager
-def engines_up(project: Project, host: str, port: int) -> Iterator[Engines]:
-    """New engines, which other commands find and use once they are published."""
+def engines_up(project: Project, host: str, port: int, *, or_any_port: bool = False) -> Iterator[Engines]:
+    """Start new engines, which other commands find and use once they are published.
+
+    With `or_any_port`, a free port takes the place of one that is in use.
+    """
     record = project.workspace.state / UP_FILE
-    with project.workspace.lock(UP, busy="`adloom up` is already running for this project."):
+    with project.workspace.lock(UP, busy="`adloom up` is already running for this project."), ExitStack() as held:
         record.unlink(missing_ok=True)
         try:
-            socket.create_server((host, port)).close()
+            port = held.enter_context(reserved_port(host, port))
         except OSError as error:
-            raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None
+            if not or_any_port:
+                message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port."
+                raise UsageError(message) from None
+            port = held.enter_context(reserved_port(host, ANY_PORT))
         with _hosted(project, host, port, prefect=True, lasting=True) as engines:
             engines.start_serve()
             try:
@@ -110,12 +132,13 @@ def engines_up(project: Project, host: str, port: int) -> Iterator[Engines]:
                 record.unlink(missing_ok=True)
 
 
-def publish(engines: Engines, registry: Registry, host: str, port: int) -> None:
+def publish(engines: Engines, registry: Registry, host: str) -> None:
     for engine in ("Serve", "Prefect") if engines.addresses.prefect_port else ("Serve",):
         engines.wait_for(engine)
     with staged(engines.workspace.state / UP_FILE) as draft:
         draft.touch(0o600)
         draft.write_text(engines.addresses.model_dump_json(indent=1))
+    port = engines.addresses.url.rpartition(":")[2]
     registry.set_note(
         UP, os.environ.get("ADLOOM_URL") or f"http://{host.replace('0.0.0.0', socket.gethostname())}:{port}"
     )
@@ -135,18 +158,28 @@ def _used(engines: Engines) -> Iterator[Engines]:
 
 
 @contextmanager
-def _hosted(project: Project, host: str, port: int, prefect: bool, lasting: bool) -> Iterator[Engines]:
+def _hosted(project: Project, host: str, port: int, *, prefect: bool, lasting: bool) -> Iterator[Engines]:
+    """Run a host process until the block ends. The caller has reserved `port`. The others are reserved here."""
+    own_prefect = prefect and not os.environ.get("PREFECT_API_URL")
+    with reserved_port(LOOPBACK) as prefect_port, reserved_port(host) as fallback_port:
+        ports = Ports(serve=port, fallback=fallback_port, prefect=prefect_port if own_prefect else None)
+        with _host_process(project, host, ports, lasting=lasting) as engines:
+            yield engines
+
+
+@contextmanager
+def _host_process(project: Project, host: str, ports: Ports, *, lasting: bool) -> Iterator[Engines]:
     workspace = project.workspace
     if workspace.ray_address:
         require_shared_services(project)
     addresses = Addresses(
-        url=f"http://{host.replace('0.0.0.0', '127.0.0.1')}:{port}",
+        url=f"http://{host.replace('0.0.0.0', LOOPBACK)}:{ports.serve}",
         deployment=UP if lasting else secrets.token_hex(8),
         key=secrets.token_hex(32),
         # Ray reads its token once per process, so a second set of engines must keep the first one's.
         token=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
         cluster=workspace.ray_address,
-        prefect_port=ray_node.free_port() if prefect and not os.environ.get("PREFECT_API_URL") else None,
+        prefect_port=ports.prefect,
         prefect_password=f"adloom:{secrets.token_hex(16)}",
     )
     engines, settings = Engines(workspace, addresses), project.settings.serving
@@ -160,11 +193,15 @@ def _hosted(project: Project, host: str, port: int, prefect: bool, lasting: bool
         addresses=addresses,
         settings=settings,
         host=host,
-        port=port,
+        port=ports.serve,
         lasting=lasting,
         environment=environment,
     )
-    own = ray_node.job_environment() if order.serves_on_cluster else ray_node.node_environment(addresses.token, scratch)
+    if order.serves_on_cluster:
+        own = ray_node.job_environment()
+    else:
+        own = ray_node.host_environment(addresses.token, scratch)
+        own["RAY_SERVE_FALLBACK_PROXY_HTTP_PORT"] = str(ports.fallback)
     with workspace.log_file.open("ab") as log:
         engines.host = process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.host"],

@@ -2,20 +2,25 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import httpx
 import psutil
 
+from ...infra.ports import listen_on_reserved
 from ...infra.processes import yield_to_scoring
 from ...infra.workspace import Workspace
 
 QUIET_PREFECT = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
 RESTART_S = 5
 _TEMPORARY = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+# The server gives up on its database after 5 and 10 seconds, which a busy machine can miss.
+_PATIENT = {"PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "60", "PREFECT_SERVER_DATABASE_TIMEOUT": "60"}
 _UNUSED_SERVICES = ("TRIGGERS", "PAUSE_EXPIRATIONS", "REPOSSESSOR", "CLEANUP_RECONCILER", "LATE_RUNS")
 
 
@@ -35,9 +40,9 @@ def server_environment(workspace: Workspace, port: int, password: str) -> dict[s
 
 
 def start_server(workspace: Workspace, port: int, lasting: bool) -> subprocess.Popen[bytes]:
-    """Once it answers. Only a `lasting` one has a UI and a scheduler."""
+    """Start the server on a reserved port, and wait until it answers. Only a `lasting` one has a UI and a scheduler."""
     command = [sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
+    command += ["--log-level", "error"]
     settings = {
         "PREFECT_UI_STATIC_DIRECTORY": str(workspace.folder("prefect", "ui")),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
@@ -45,10 +50,13 @@ def start_server(workspace: Workspace, port: int, lasting: bool) -> subprocess.P
         "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
         **{f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in _UNUSED_SERVICES},
     }
-    environment = {**os.environ, "PREFECT__SERVER_FINAL": "1", **(settings if lasting else _TEMPORARY)}
+    environment = {**_PATIENT, **os.environ, "PREFECT__SERVER_FINAL": "1", **(settings if lasting else _TEMPORARY)}
     # Two servers that migrate one database at once corrupt it.
     with workspace.lock("prefect"), httpx.Client(trust_env=False) as client:
-        server = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+        with listen_on_reserved("127.0.0.1", port) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # uvicorn takes `--fd` for a Unix socket
+            command += ["--fd", str(listener.fileno())]
+            server = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, pass_fds=[listener.fileno()])
         while server.poll() is None:
             with contextlib.suppress(httpx.TransportError):
                 if client.get(f"http://127.0.0.1:{port}/api/health").is_success:
@@ -62,12 +70,33 @@ def worker_command(pool: str) -> list[str]:
     return [sys.executable, "-P", "-m", "prefect", "--no-prompt", "worker", "start", *options]
 
 
-def keep_running(process: subprocess.Popen[bytes], start: Callable[[], subprocess.Popen[bytes]]) -> None:
-    """Without its server or its worker, every schedule would stop without a word. Both yield to scoring."""
+def keep_running(
+    process: subprocess.Popen[bytes], start: Callable[[], subprocess.Popen[bytes]], database: Path | None = None
+) -> None:
+    """Without its server or its worker, every schedule would stop without a word. Both yield to scoring.
+
+    A server whose `database` is deleted is started again too, since it makes its tables only as it starts.
+    """
     while True:
         with contextlib.suppress(psutil.Error):
             yield_to_scoring(psutil.Process(process.pid))
+        if database:
+            _end_once_deleted(process, database)
         process.wait()
         time.sleep(RESTART_S)
-        with contextlib.suppress(RuntimeError):
+        with contextlib.suppress(RuntimeError, OSError):
             process = start()
+
+
+def _end_once_deleted(server: subprocess.Popen[bytes], database: Path) -> None:
+    opened = _inode_of(database)
+    while server.poll() is None:
+        if _inode_of(database) != opened:
+            server.kill()
+        time.sleep(1)
+
+
+def _inode_of(file: Path) -> int | None:
+    with contextlib.suppress(FileNotFoundError):
+        return file.stat().st_ino
+    return None

@@ -18,8 +18,8 @@ ROLLBACK_WAIT_S = 60  # a version that is not the previous champion must load fi
 
 
 @contextmanager
-def serving(project: Project, host: str, port: int) -> Iterator[Engines]:
-    """Engines with current features and every champion loaded."""
+def serving(project: Project, host: str, port: int, *, or_any_port: bool = False) -> Iterator[Engines]:
+    """Start engines with current features and every champion loaded. `or_any_port` is as for `engines_up`."""
     from ...serving.access import Access, is_loopback
 
     Access.from_environment("", host)
@@ -27,11 +27,11 @@ def serving(project: Project, host: str, port: int) -> Iterator[Engines]:
     if cluster and host != "0.0.0.0" and not is_loopback(cluster.rpartition(":")[0]):
         raise UsageError("On a cluster, replicas answer from other machines. Use `adloom up --host 0.0.0.0`.")
     registry = Registry(project.workspace)
-    with engines_up(project, host, port) as engines:
+    with engines_up(project, host, port, or_any_port=or_any_port) as engines:
         os.environ.update(engines.prefect_environment())  # Prefect reads it on import
         _materialize(project)
         with story.step("Starting Prefect and Ray Serve"):
-            publish(engines, registry, host, port)
+            publish(engines, registry, host)
         for states in registry.replicas(engines.addresses.deployment)[:1]:
             for model, state in states.items():
                 for number, failure in state["failures"].items():
