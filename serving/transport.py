@@ -1,5 +1,6 @@
 """Bodies in, and JSON out."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -9,19 +10,29 @@ from starlette.responses import Response
 
 from ..infra.errors import Unreachable
 from .requests import MAX_BODY_BYTES, Refusal
+from .shedding import PART_BYTES, PART_S, TOO_SLOW
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 log = logging.getLogger(__name__)
 
 
 async def body_of(request: Request) -> bytes:
-    """Counted as it arrives, since a chunked body announces no length."""
-    chunks, size = [], 0
+    """Read the body, within the limits on size and time. It is counted as it arrives, since it may be chunked."""
+    chunks = []
+    size = 0
+    parts = 0
     try:
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_BODY_BYTES:
-                raise Refusal(413, f"The body is larger than {MAX_BODY_BYTES >> 20} MiB. Send the rows in parts.")
+        async with asyncio.timeout(PART_S) as deadline:
+            async for chunk in request.stream():
+                chunks.append(chunk)
+                size += len(chunk)
+                if size > MAX_BODY_BYTES:
+                    raise Refusal(413, f"The body is larger than {MAX_BODY_BYTES >> 20} MiB. Send the rows in parts.")
+                if size // PART_BYTES > parts:
+                    parts = size // PART_BYTES
+                    deadline.reschedule(asyncio.get_running_loop().time() + PART_S)
+    except TimeoutError:
+        raise Refusal(408, TOO_SLOW) from None
     except ClientDisconnect:
         raise Refusal(400, "The client left before it had sent the body.") from None
     return b"".join(chunks)

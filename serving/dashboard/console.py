@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -12,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from ...features.store.lookup import materialized_views
-from ...infra.errors import AdloomError, UsageError
+from ...infra.errors import AdloomError, Unreachable, UsageError
 from ...infra.registry import transitions
 from ...infra.workspace import Workspace
 from ..access import Access, Role, bearer
@@ -20,6 +21,7 @@ from ..endpoints.openapi import openapi
 from ..keys import ADMIN
 from ..monitoring.prometheus import exposition
 from ..requests import Refusal
+from ..settings import Plan
 from ..transport import body_of, error_response, json_response, status_of
 from .pages import Pages
 from .rendering import render
@@ -36,6 +38,7 @@ class Console:
         self._access, self._deployment, self._scoring = access, deployment, Scoring(url, own_key)
         self._pages = Pages(workspace, deployment)
         self._registry = self._pages.registry
+        self._plan = Plan()  # as last read
 
     async def __call__(self, request: Request) -> Response:
         path = request.scope["path"].strip("/").split("/")
@@ -54,10 +57,8 @@ class Console:
             raise Refusal(405, "Use GET.", {"Allow": "GET, HEAD"})
         if path == ["healthz"]:
             return json_response({"status": "alive"})
-        if path == ["readyz"]:  # asked of a replica, and not of the registry, without which scoring goes on
-            if not (champions := self._scoring.call("/v1/models")["models"]):
-                raise Refusal(503, "No model is loaded yet. Ship one with `adloom run`.")
-            return json_response({"status": "ready", "models": champions})
+        if path == ["readyz"]:
+            return json_response(self._readiness())
         if not self._role(request):
             raise Refusal(401, "Send an API key, as the header `Authorization: Bearer KEY`.")
         if path == ["metrics"]:
@@ -69,6 +70,18 @@ class Console:
             if aliases.champion and (manifest := self._pages.manifest(model, aliases.champion))
         }
         return json_response(openapi(champions, materialized_views(self._registry), bool(self._access.roles)))
+
+    def _readiness(self) -> dict[str, Any]:
+        """Ask a replica what it has loaded. Scoring goes on without the registry, so readiness does too."""
+        loaded = self._scoring.call("/v1/models")
+        if not loaded["models"]:
+            with suppress(Unreachable):
+                self._plan = Plan.stored(self._registry)
+            if self._plan.models or not self._plan.views:
+                raise Refusal(503, "No model is loaded yet. Ship one with `adloom run`.")
+            if not loaded["views"]:
+                raise Refusal(503, "No view is online yet. Run `adloom materialize`.")
+        return {"status": "ready", "models": loaded["models"], "views": loaded["views"]}
 
     def _for_people(self, request: Request, path: list[str], form: dict[str, str]) -> Response:
         if len(path) == 2 and path[0] == "static" and path[1] in _ASSETS:

@@ -30,7 +30,7 @@ paths:
   /readyz:
     get:
       operationId: readiness
-      summary: Whether a champion is loaded and warm
+      summary: Whether a champion is loaded and warm, or in a project without models, a view
       security: []
       responses:
         "200": {description: One is., content: {application/json: {schema: {type: object}}}}
@@ -48,8 +48,8 @@ components:
   responses:
     Refusal:
       description: >-
-        401 or 403: no usable key. 404: no such model, version or view. 413: too large. 422: malformed, naming the row
-        and the field. 503, with Retry-After: overloaded, or a store does not answer.
+        401 or 403: no usable key. 404: no such model, version or view. 408: the request stalled. 413: too large.
+        422: malformed, naming the row and the field. 503, with Retry-After: overloaded, or a store does not answer.
       content:
         application/json:
           schema: {type: object, required: [error], properties: {error: {type: string}}}
