@@ -35,15 +35,17 @@ class Watch:
         self._checked: dict[str, float] = {}
         self._told = {model: self._last_ended(model) for model in project.settings.models}
         self._registry_is_down, self._stalls = False, 0
+        self._schedules_started = False
+        self._unpublished: str | None = None  # why the schedules are not all in Prefect
+        self._next_try = 0.0  # at publishing them, on the monotonic clock
 
     def start(self, worker: bool) -> None:
         self._accept(self.project)
-        self._publish()
-        self._deployments.catch_up(close_running=worker and bool(self._engines.addresses.prefect_port))
-        if worker:
-            self._engines.start_worker(self._deployments.pool)
+        self._store_plan()
+        self._publish_schedules(worker)
         chores: list[tuple[float, Callable[[], object]]] = [
             (1, self._follow_file),
+            (1, lambda: self._publish_schedules(worker)),
             (2, lambda: send_alerts(self.project, self._registry)),
             (2, self._check_models),
             (2, self._tell_of_runs),
@@ -67,7 +69,7 @@ class Watch:
                 earned = (time.thread_time() - started) / LARGEST_SHARE
                 rest, complaint = max(seconds, min(earned, LONGEST_REST_S)), None
             except Exception as error:  # none of this may stop the endpoints
-                message = str(error) if isinstance(error, AdloomError) else f"{type(error).__name__}: {error}"
+                message = _message_of(error)
                 if message != complaint and not self._stopped.is_set():
                     story.say(f"{message}\nServing goes on.", "yellow")
                 rest, complaint = AFTER_A_FAILURE_S, message
@@ -82,7 +84,7 @@ class Watch:
             except UsageError as error:
                 keep_alert(self._registry, "project", "broken_edit", f"{error}\nThe earlier settings stay in force.")
             self._text = text
-        self._publish()
+        self._store_plan()
 
     def _accept(self, project: Project) -> None:
         accept_project(project, self._registry)
@@ -91,13 +93,31 @@ class Watch:
             story.say("The `serving` section takes effect when `adloom up` next starts.", "yellow")
         self.project = project
 
-    def _publish(self) -> None:
+    def _store_plan(self) -> None:
         own = os.environ["PREFECT_API_URL"].removesuffix("/api") if self._engines.addresses.prefect_port else None
         plan = plan_of(self.project, own)
         if plan != self._plan:
             plan.store(self._registry)
             self._plan = plan
-        self._deployments.publish(self.project)
+
+    def _publish_schedules(self, worker: bool) -> None:
+        """Whatever goes wrong here, serving goes on. It is tried again, and raises an alert if it lasts."""
+        if self._unpublished and time.monotonic() < self._next_try:
+            return
+        try:
+            if not self._schedules_started:
+                self._deployments.clear_old_runs(close_running=worker and bool(self._engines.addresses.prefect_port))
+                if worker:
+                    self._engines.start_worker(self._deployments.pool)
+                self._schedules_started = True
+            self._deployments.publish(self.project)
+            self._unpublished = None
+        except Exception as error:
+            message = _message_of(error)
+            if message != self._unpublished and not self._stopped.is_set():
+                story.say(f"{message}\nServing goes on.", "yellow")
+            self._unpublished = message
+            self._next_try = time.monotonic() + AFTER_A_FAILURE_S
 
     def _check_models(self) -> None:
         models = self.project.settings.models
@@ -138,8 +158,13 @@ class Watch:
         try:
             self._deployments.thin_out()
             problem = None if self._deployments.has_worker() else "No worker takes scheduled runs. See `adloom worker`."
-        except Unreachable as error:
-            problem = str(error)
+        except Exception as error:  # a Prefect whose database was reset fails in many ways
+            problem = _message_of(error)
+        problem = self._unpublished or problem
         self._stalls = self._stalls + 1 if problem else 0
         if not problem or self._stalls >= STALLS_TO_ALERT:
             keep_alert(self._registry, "project", "schedules_stalled", problem)
+
+
+def _message_of(error: Exception) -> str:
+    return str(error) if isinstance(error, AdloomError) else f"{type(error).__name__}: {error}"

@@ -1,9 +1,11 @@
 """Keeps Prefect's deployments in step with the project: one per model, view and scheduled export."""
 
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -14,21 +16,24 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate, WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.states import Cancelled, Crashed
 from prefect.utilities.callables import parameter_schema
 from prefect.utilities.processutils import command_to_string
 from prefect.workers.process import ProcessWorker
 
-from ...infra.errors import Unreachable
+from ...infra.errors import AdloomError, Unreachable
 from ...infra.registry import Registry
 from ..operations.jobs import Job, held_jobs, jobs_of
+from ..project.cron import read_cron
 from ..project.schedule import ANCHOR, Schedule
 from ..project.settings import Project
 from . import prefect_flows
 
 WORKER_SILENCE = timedelta(minutes=2)
+COMPARE_S = 10  # how often Prefect's deployments are compared with what was published
 _FLOWS = {
     "retrain": prefect_flows.scheduled_retrain,
     "refresh": prefect_flows.refresh_view,
@@ -36,48 +41,55 @@ _FLOWS = {
 }
 
 
+@dataclass(frozen=True)
+class _Published:
+    identifier: UUID
+    paused: bool
+
+
 class Deployments:
     """The work pool and the tag carry the registry's identity, so projects may share a Prefect server."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry, self.pool = registry, registry.identity
-        self._published: dict[Job, tuple[UUID, bool]] | None = None  # each with whether it is paused
+        self._published: dict[Job, _Published] = {}
+        self._seen: set[str] = set()  # the keys of the jobs that have been published since the start
+        self._next_comparison = 0.0  # on the monotonic clock
 
     def publish(self, project: Project) -> None:
-        """Does nothing unless a schedule or a pause has changed."""
+        """Publish what has changed, and every few seconds whatever Prefect has lost.
+
+        A job that cannot be published holds up no other. Its error is raised at the end.
+        """
         held = held_jobs(self._registry)
         wanted = {job: job.key in held for job in jobs_of(project)}
-        if self._published is not None and wanted == {job: paused for job, (_, paused) in self._published.items()}:
+        unchanged = wanted == {job: published.paused for job, published in self._published.items()}
+        if unchanged and time.monotonic() < self._next_comparison:
             return
+        self._next_comparison = 0.0
+        problems = []
         with _client() as client:
-            try:
-                template = ProcessWorker.get_default_base_job_template()
-                client.create_work_pool(WorkPoolCreate(name=self.pool, type="process", base_job_template=template))
-            except ObjectAlreadyExists:
-                pass
-            published = {}
+            self._ensure_pool(client)
+            present = {deployment.id: deployment for deployment in self._read_deployments(client)}
             for job, paused in wanted.items():
-                known = (self._published or {}).get(job)
-                published[job] = (
-                    known if known and known[1] == paused else (self._deploy(client, project, job, paused), paused)
-                )
-            kept = {identifier for identifier, _ in published.values()}
-            for deployment in client.read_deployments(deployment_filter=self._own()):
-                if deployment.id not in kept:
-                    client.delete_deployment(deployment.id)
-        self._published = published
+                try:
+                    problems += self._publish_job(client, project, job, paused, present)
+                except (ValueError, httpx.HTTPStatusError) as error:
+                    problems.append(f"Prefect refuses the schedule of {job.key}: {str(error).splitlines()[0]}")
+            self._published = {job: self._published[job] for job in wanted if job in self._published}
+            for identifier in present.keys() - {published.identifier for published in self._published.values()}:
+                client.delete_deployment(identifier)
+        if problems:
+            raise AdloomError("\n".join(problems))
+        self._next_comparison = time.monotonic() + COMPARE_S
 
-    def catch_up(self, close_running: bool) -> None:
-        """At start: one run for each model whose schedule came round in the meantime, however often it did."""
+    def clear_old_runs(self, close_running: bool) -> None:
+        """At start, drop the runs that came due in the meantime. `publish` starts one in the place of them all."""
         with _client() as client:
             for run in self._runs(client, "SCHEDULED"):
                 client.delete_flow_run(run.id)
             for run in self._runs(client, "PENDING", "RUNNING", "CANCELLING") if close_running else ():
                 client.set_flow_run_state(run.id, Crashed(message="`adloom up` stopped."), force=True)
-            for job, (identifier, paused) in (self._published or {}).items():
-                last = None if paused else job.last_done(self._registry)
-                if last and job.schedule and job.schedule.next_after(last) <= datetime.now(UTC):
-                    client.create_flow_run_from_deployment(identifier)
 
     def thin_out(self) -> None:
         """Of the runs that wait for a worker, only each deployment's newest stays."""
@@ -89,9 +101,57 @@ class Deployments:
                 client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="A later run is due."))
 
     def has_worker(self) -> bool:
-        with _client() as client:
+        beats = []
+        with _client() as client, suppress(ObjectNotFound):  # a pool that was deleted has no worker
             beats = [worker.last_heartbeat_time for worker in client.read_workers_for_work_pool(self.pool)]
         return any(beat and datetime.now(UTC) - beat < WORKER_SILENCE for beat in beats)
+
+    def _ensure_pool(self, client: SyncPrefectClient) -> None:
+        try:
+            client.read_work_pool(self.pool)
+        except ObjectNotFound:
+            template = ProcessWorker.get_default_base_job_template()
+            with suppress(ObjectAlreadyExists):  # a worker makes it too
+                client.create_work_pool(WorkPoolCreate(name=self.pool, type="process", base_job_template=template))
+
+    def _publish_job(
+        self,
+        client: SyncPrefectClient,
+        project: Project,
+        job: Job,
+        paused: bool,
+        present: dict[UUID, DeploymentResponse],
+    ) -> list[str]:
+        """Publish one job, unless Prefect has it as it should be. Give what else keeps it from running."""
+        known = self._published.get(job)
+        deployment = present.get(known.identifier) if known else None
+        lost = known is not None and not (deployment and self._is_intact(deployment, job))
+        if known and deployment and not lost and known.paused == paused:
+            switched_off = deployment.paused or not all(each.active for each in deployment.schedules)
+            if switched_off and job.schedule and not paused:  # someone meant that, so it is told and not undone
+                return [f"{job.key} is switched off in Prefect. Switch it on there, or use `adloom pause {job.name}`."]
+            return []
+        identifier = self._deploy(client, project, job, paused)
+        if (lost or job.key not in self._seen) and not paused and self._is_overdue(job):
+            client.create_flow_run_from_deployment(identifier)
+        self._published[job] = _Published(identifier=identifier, paused=paused)
+        self._seen.add(job.key)
+        return []
+
+    def _is_intact(self, deployment: DeploymentResponse, job: Job) -> bool:
+        found = [each.schedule for each in deployment.schedules]
+        wanted = _for_prefect(job.schedule)
+        return deployment.work_pool_name == self.pool and all(schedule in found for schedule in wanted)
+
+    def _is_overdue(self, job: Job) -> bool:
+        last = job.last_done(self._registry)
+        return bool(last and job.schedule and job.schedule.next_after(last) <= datetime.now(UTC))
+
+    def _read_deployments(self, client: SyncPrefectClient) -> list[DeploymentResponse]:
+        deployments = []
+        while page := client.read_deployments(deployment_filter=self._own(), offset=len(deployments)):
+            deployments += page
+        return deployments
 
     def _deploy(self, client: SyncPrefectClient, project: Project, job: Job, paused: bool) -> UUID:
         flow = _FLOWS[job.kind]
@@ -99,7 +159,7 @@ class Deployments:
             flow_id=client.create_flow(flow),
             name=f"{job.name} ({self.pool})",
             description=flow.description,
-            schedules=[DeploymentScheduleCreate(schedule=_for_prefect(job.schedule))] if job.schedule else [],
+            schedules=[DeploymentScheduleCreate(schedule=schedule) for schedule in _for_prefect(job.schedule)],
             parameters={"name": job.name, "project": str(project.workspace.file)},
             parameter_openapi_schema=parameter_schema(flow).model_dump_for_openapi(),
             entrypoint=f"{prefect_flows.__name__}.{flow.fn.__name__}",
@@ -123,10 +183,14 @@ class Deployments:
         return DeploymentFilter.model_validate({"tags": {"all_": [self.pool]}})
 
 
-def _for_prefect(schedule: Schedule) -> CronSchedule | IntervalSchedule:
+def _for_prefect(schedule: Schedule | None) -> list[CronSchedule | IntervalSchedule]:
+    if schedule is None:
+        return []
     if schedule.every:
-        return IntervalSchedule(interval=schedule.every, anchor_date=ANCHOR, timezone="UTC")
-    return CronSchedule(cron=schedule.cron or "", timezone=str(schedule.timezone))
+        return [IntervalSchedule(interval=schedule.every, anchor_date=ANCHOR, timezone="UTC")]
+    cron = read_cron(schedule.cron or "")
+    zone = str(schedule.timezone)
+    return [CronSchedule(cron=text, day_or=cron.either_day, timezone=zone) for text in cron.for_prefect]
 
 
 @contextmanager

@@ -1,15 +1,16 @@
 """A `schedule`: a cron expression in a time zone, or a period."""
 
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any, Self
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
 from pydantic import model_validator
 
 from ...features.settings import Duration
 from ...infra.settings import Section
+from .cron import read_cron
 
 ANCHOR = datetime(1970, 1, 1, tzinfo=UTC)  # periods count from here, as a view's aggregates do
 
@@ -29,21 +30,50 @@ class Schedule(Section):
     def next_after(self, time: datetime) -> datetime:
         if self.every:
             return ANCHOR + ((time - ANCHOR) // self.every + 1) * self.every
-        return next(CronSim(self.cron or "", time.astimezone(self.timezone)))
+        return self._next_by_the_clock(time)
 
     def longest_gap(self) -> timedelta:
         """Among the next few runs."""
+        if self.every:
+            return self.every
         times = accumulate(range(8), lambda time, _: self.next_after(time), initial=datetime.now(UTC))
         return max(later - earlier for earlier, later in pairwise(times))
+
+    def _next_by_the_clock(self, time: datetime) -> datetime:
+        """Follow clock changes as Prefect does.
+
+        A time that the clock shows twice counts the first time. One that it skips comes as much later as it jumped.
+        """
+        local = time.astimezone(self.timezone)
+        day_before = (time.astimezone(UTC) - timedelta(days=1)).astimezone(self.timezone)
+        jump = (local.utcoffset() or timedelta(0)) - (day_before.utcoffset() or timedelta(0))
+        start = local.replace(tzinfo=None) - max(jump, timedelta(0))  # a skipped time may still be to come
+        coming = []
+        for clock_time in read_cron(self.cron or "").clock_times_after(start):
+            instant = clock_time.replace(tzinfo=self.timezone, fold=0).astimezone(UTC)
+            if instant > time:
+                coming.append(instant)
+                if instant.astimezone(self.timezone).replace(tzinfo=None) == clock_time:
+                    break  # it was not moved, so no later one comes before it
+        return min(coming).astimezone(self.timezone)
 
     @model_validator(mode="after")
     def _comes_round(self) -> Self:
         if bool(self.cron) == bool(self.every):
             raise ValueError('a schedule is either a cron expression, such as "0 3 * * *", or {every: 6h}')
-        try:
-            if self.cron and len(self.cron.split()) != 5:  # dialects disagree on where a sixth field goes
-                raise CronSimError("It needs five fields. For a short period, write {every: 30s}.")
-            self.next_after(datetime.now(UTC))
-        except (CronSimError, StopIteration) as error:
-            raise ValueError(f'"{self.cron}" is not a cron schedule, such as "0 3 * * *". {error}') from None
+        if self.every and self.every > datetime.max.replace(tzinfo=UTC) - ANCHOR:
+            raise ValueError(f"a period of {self.every.days:,} days never comes round. Write a shorter one")
+        if self.cron:
+            try:
+                read_cron(self.cron)
+            except ValueError as error:
+                raise ValueError(f'"{self.cron}" is not a cron schedule, such as "0 3 * * *". {error}') from None
+            if not _is_standard(str(self.timezone)):
+                raise ValueError(f'"{self.timezone}" is not a standard time zone. Name one such as Europe/Berlin')
         return self
+
+
+@cache
+def _is_standard(zone: str) -> bool:
+    """Python also opens the other files among the system's zones, such as "localtime", which Prefect refuses."""
+    return zone == "UTC" or zone in available_timezones() - {"localtime"}
