@@ -2,9 +2,8 @@
 name: adloom
 
 x-adloom: &adloom
-  build: .
   image: adloom:0.1.0
-  pull_policy: build
+  pull_policy: never  # ray-head alone builds it, since several builds of one tag can collide
   restart: unless-stopped
   init: true
   shm_size: 2gb
@@ -80,10 +79,10 @@ services:
       <<: *health
       test: [CMD, redis-cli, -e, ping]
 
-  s3:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+  s3:  # Silo is a maintained fork of MinIO, with the same settings and data format
+    image: pgsty/silo:RELEASE.2026-09-03T13-18-01Z
     restart: unless-stopped
-    entrypoint: [sh, -c, "mkdir -p /data/adloom && exec minio server /data"]  # a folder there is a bucket
+    entrypoint: [sh, -c, "mkdir -p /data/adloom && exec silo server /data"]  # a folder there is a bucket
     environment:
       MINIO_ROOT_USER: adloom
       MINIO_ROOT_PASSWORD: ${S3_PASSWORD:?run make .env}
@@ -129,6 +128,8 @@ services:
 
   ray-head:  # with no CPUs, so that no work competes with it
     <<: *adloom
+    build: .
+    pull_policy: build
     command: [ray, start, --head, --block, --num-cpus=0, --include-dashboard=false, --object-store-memory=200000000]
     environment: *node-environment
     healthcheck:

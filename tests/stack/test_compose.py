@@ -16,6 +16,7 @@ import polars as pl
 import psutil
 import pytest
 import redis
+import yaml
 from containers import CHECKOUT, Compose, private_network
 
 from adloom.infra.registry import Registry
@@ -55,6 +56,14 @@ def test_the_file_is_valid_pinned_on_loopback_and_has_no_password_of_its_own(var
             assert not re.search("PASSWORD|SECRET|TOKEN|KEYS|AUTH_STRING", name) or any(
                 v in value for v in variables.values()
             )
+
+
+def test_one_service_builds_the_image_and_none_pulls_it_or_a_withdrawn_one():
+    services = yaml.safe_load((CHECKOUT / "docker-compose.yml").read_text())["services"].values()
+    (builder,) = [service for service in services if "build" in service]
+    others = [service for service in services if service["image"] == builder["image"] and service is not builder]
+    assert others and all(service["pull_policy"] == "never" for service in others)
+    assert not any(service["image"].startswith("minio/") for service in services)
 
 
 def test_promtool_accepts_the_alert_rules_and_each_fires_when_it_should():

@@ -26,6 +26,7 @@ echo "host all all all scram-sha-256" >> $PGDATA/pg_hba.conf
 exec postgres -h 0.0.0.0 -k /tmp
 """
 ENTRYPOINTS = {"postgres": ["sh", "-c", POSTGRES], "prometheus": ["prometheus"]}
+STAND_INS = "/stand-ins"  # MinIO runs in place of Silo, its fork
 
 
 def ip(text, pid=None):
@@ -128,7 +129,7 @@ class Compose:
 
     def _environment(self, own):
         return {
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:{STAND_INS}",
             "LANG": "C.UTF-8",
             **own.get("environment", {}),
         }
@@ -154,6 +155,7 @@ class Compose:
         ]
         for path in (*system, sys.base_prefix, sys.prefix, *programs):
             mounts += ["--ro-bind-try", path, path]
+        mounts += ["--ro-bind", shutil.which("minio"), f"{STAND_INS}/silo"]
         mounts += ["--ro-bind", self.root / "hosts", "/etc/hosts", "--ro-bind", self.root / "passwd", "/etc/passwd"]
         for volume in own.get("volumes", []):
             source = volume["source"] if volume["type"] == "bind" else folder("volumes", volume["source"])
