@@ -17,6 +17,7 @@ from adloom.features.encoding.frames import labels_of, rows_of
 from adloom.features.rows import Ragged
 from adloom.features.sources.columns import LABEL
 from adloom.serving import load_model
+from adloom.serving.offline.evaluation import labelled_rows
 from adloom.trainers.allocator import reuse_freed_memory
 from adloom.trainers.metrics.probability import sigmoid
 from adloom.trainers.metrics.scored import Scored
@@ -144,7 +145,8 @@ def top_ten(folder: Path) -> None:
     model = load_model("m", "latest", folder)
     table, bundle = model.bundle.manifest.recipe.table, model.bundle
     sets = [
-        pl.concat(model.labelled_rows(str(folder / path))) for path in (table.source.path, str(table.split.holdout))
+        pl.concat(labelled_rows(model, model.source_files(str(folder / path), to_score=False)))
+        for path in (table.source.path, str(table.split.holdout))
     ]
     for name, frame in zip(("train", "test"), sets, strict=True):
         (items,) = bundle.encoder.encode(rows_of(frame, bundle.fields)).lists

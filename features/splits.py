@@ -13,6 +13,7 @@ from .encoding.frames import rows_of
 from .encoding.hashing import HASH_NAME, combine
 from .settings import Fields, Table, View, entity_columns
 from .sources.columns import TIME, Column, field_columns
+from .sources.derivation import Derivation
 from .sources.snapshot import FILE
 
 TRAINING, VALIDATION, HOLDOUT = range(3)
@@ -28,14 +29,20 @@ class SplitRule(Section):
     keeps_together: bool = False  # whether rows with the same key share a draw
     holdout_below: float = 0  # rows with a draw below this are unseen
     hash: str = HASH_NAME
+    key_derivation: Derivation | None = None  # how the key is made, if not as the version makes its inputs
+    stores_rows: bool = False  # whether the bundle has a hash of each row that it has learnt from
+
+    def key_columns(self, own: Derivation, current: Derivation) -> list[Column]:
+        """Give the key's columns, as they are read from a source whose own derivation is `current`."""
+        return (self.key_derivation or own).columns_beside(current, field_columns(self.key))
 
 
-def hash_rule(table: Table, views: dict[str, View], earlier: SplitRule | None, present: Sequence[str]) -> SplitRule:
-    """The key is the group, else the row id, else the inputs as first declared, while the source has them."""
+def hash_rule(table: Table, views: dict[str, View], earlier: SplitRule | None = None) -> SplitRule:
+    """The key is the group, else the row id, else that of the `earlier` rule, else the inputs."""
     if identity := table.group or table.row_id:
         return SplitRule(by="hash", key=Fields(categorical=(identity,)), keeps_together=True)
-    if earlier and earlier.by == "hash" and set(earlier.key.names) <= set(present) - {table.label_column}:
-        return SplitRule(by="hash", key=earlier.key, keeps_together=earlier.keeps_together)
+    if earlier and earlier.by == "hash" and table.label_column not in earlier.key.names:
+        return earlier.model_copy(update={"holdout_below": 0, "stores_rows": False})
     lookups = tuple(name for name in entity_columns(views) if name not in table.names)
     key = Fields(numeric=table.numeric, categorical=table.categorical + lookups, lists=table.lists)
     return SplitRule(by="hash", key=key)
@@ -78,10 +85,10 @@ def split_by_time(rows: pl.LazyFrame, validation: Share, holdout: Share) -> tupl
     return parts, SplitRule(by="time", fitted_until=newest)
 
 
-def draws(rows: pl.LazyFrame, rule: SplitRule, declared: Sequence[Column]) -> np.ndarray:
+def draws(rows: pl.LazyFrame, rule: SplitRule, key: Sequence[Column]) -> np.ndarray:
     """A number in [0, 1) for each row, which depends on its key alone, and never on its label."""
-    named = rows.select(FILE, *(pl.col(c.among(declared).target).alias(c.name) for c in field_columns(rule.key)))
-    hashes = np.concatenate([*thread_map(lambda frame: _row_hashes(frame, rule.key), named.collect_batches())])
+    named = rows.select(FILE, *(pl.col(column.target).alias(column.name) for column in key))
+    hashes = np.concatenate([*thread_map(lambda frame: row_hashes(frame, rule.key), named.collect_batches())])
     # Equal rows are told apart by their occurrence in the file. So are rows without a group.
     if rule.keeps_together:
         alike = named.select(pl.nth(1).is_null()).collect().to_series()
@@ -104,7 +111,7 @@ def split_by_draw(drawn: np.ndarray, validation: float, holdout: float) -> np.nd
     return parts
 
 
-def _row_hashes(frame: pl.DataFrame, key: Fields) -> np.ndarray:
+def row_hashes(frame: pl.DataFrame, key: Fields) -> np.ndarray:
     rows = rows_of(frame, key)
     numbers = np.where(np.isnan(rows.numeric), np.inf, rows.numeric + 0.0)  # one pattern for NaN, one for zero
     columns = [*numbers.view(np.uint64).T, *rows.categorical.T]

@@ -18,7 +18,7 @@ from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
 from .allocator import reuse_freed_memory
-from .bundle_files import ENCODER, MEMORY, WEIGHTS
+from .bundle_files import ENCODER, LEARNT_ROWS, MEMORY, WEIGHTS
 from .manifest import Manifest, read_manifest, write_manifest
 from .models.mlfm import MLFM
 from .models.network import Network, build_network, predict_logits
@@ -41,8 +41,10 @@ class Bundle:
         """(rows, labels), a bounded block at a time, from rows that are not yet encoded."""
         return predict_logits(self.network, self.encoder.encode(rows))
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, learnt_rows: Path | None = None) -> None:
         folder.mkdir(parents=True)
+        if learnt_rows:
+            shutil.copyfile(learnt_rows, folder / LEARNT_ROWS)
         if self.memory:
             shutil.copyfile(self.memory, folder / MEMORY)
         safetensors.torch.save_file(self.network.state_dict(), folder / WEIGHTS)

@@ -13,11 +13,11 @@ from ..infra.errors import AdloomError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
-from .bundle_files import ENCODER, MANIFEST, MEMORY, WEIGHTS
+from .bundle_files import ENCODER, LEARNT_ROWS, MANIFEST, MEMORY, WEIGHTS
 from .models.shape import Shape
 from .settings import Training
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Profile(BaseModel, frozen=True):
@@ -80,4 +80,4 @@ def manifest_of(workspace: Workspace, version: Version) -> Manifest:
 
 
 def _checksum(folder: Path, manifest: bytes) -> str:
-    return fingerprint([folder / WEIGHTS, folder / ENCODER, *folder.glob(MEMORY)], manifest)
+    return fingerprint([folder / WEIGHTS, folder / ENCODER, *folder.glob(MEMORY), *folder.glob(LEARNT_ROWS)], manifest)

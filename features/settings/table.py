@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ...infra.settings import Section
 from .fields import Fields
-from .source import Source, Timestamp
+from .source import NumberMarks, Source, Timestamp
 from .values import Duration, Expectations, Fraction, Names, is_number
 from .view import View
 
@@ -34,6 +34,10 @@ class Split(Section):
     validation: Fraction | Duration | str = Field(default=0.1, union_mode="left_to_right")
     holdout: Fraction | Duration | str = Field(default=0.1, union_mode="left_to_right")
 
+    @property
+    def names_files(self) -> bool:
+        return isinstance(self.validation, str) or isinstance(self.holdout, str)
+
     @model_validator(mode="before")
     @classmethod
     def _shares_in_range(cls, given: Any) -> Any:
@@ -45,6 +49,24 @@ class Split(Section):
 
 def _label_kind(given: Any) -> str:
     return "log" if isinstance(given, dict | LabelLog) else "column"
+
+
+def _with_number_marks(source: dict[str, Any]) -> dict[str, Any]:
+    """Stored versions spell some numbers through `derive`, which would misread them in any other format."""
+    derive, numbers = dict(source["derive"]), {}
+    for name, sql in source["derive"].items():
+        column = 'CAST("' + str(name).replace('"', '""') + '" AS VARCHAR)'
+        unspaced = column
+        for space in (" ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}"):
+            unspaced = f"REPLACE({unspaced}, '{space}', '')"
+        spellings: dict[str, NumberMarks] = {
+            f"REPLACE({column}, ',', '')": "1,234.5",
+            f"REPLACE(REPLACE({column}, '.', ''), ',', '.')": "1.234,5",
+            f"REPLACE({unspaced}, ',', '.')": "1 234,5",
+        }
+        if isinstance(sql, str) and sql in spellings:
+            numbers[name] = spellings[derive.pop(name)]
+    return source | {"numbers": numbers, "derive": derive}
 
 
 class Table(Fields):
@@ -65,6 +87,12 @@ class Table(Fields):
     optional: Names = ()  # inputs that a request may leave out
     split: Split = Split()
     expectations: Expectations = ()
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _spelling_belongs_to_the_reader(cls, given: Any) -> Any:
+        has_derive = isinstance(given, dict) and isinstance(given.get("derive"), dict)
+        return _with_number_marks(given) if has_derive and not given.get("numbers") else given
 
     @property
     def label_column(self) -> str | None:

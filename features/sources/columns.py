@@ -1,13 +1,17 @@
 """Turns a raw column into the one type that its role needs, and marks the values that do not fit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ..keys import key_column, key_of
 from ..settings import RESERVED_PREFIX, Aggregate, Classes, Fields, Table, Timestamp, View, entity_columns
+
+if TYPE_CHECKING:
+    from .derivation import Derivation
 
 # Typed columns that are not inputs, under names that no input can have.
 LABEL, TIME, GROUP, ROW_ID, WEIGHT = (RESERVED_PREFIX + n for n in ("label", "time", "group", "row", "weight"))
@@ -33,9 +37,10 @@ class Column:
     expected: str = "a single value"
     advice: str = "Fix the value."
     nested: bool = False  # whether lists are welcome
+    derivation: "Derivation | None" = field(default=None, hash=False)  # by default, the source's own
 
     def typed(self, raw: pl.Series) -> Typed:
-        if raw.dtype.is_nested() and not (self.nested and isinstance(raw.dtype, pl.List | pl.Array)):
+        if raw.dtype.is_nested() and not self.nested:
             return self.blank(len(raw)), raw.is_not_null()
         return self.convert(raw)
 
@@ -44,9 +49,12 @@ class Column:
 
     def among(self, declared: Sequence["Column"]) -> "Column":
         """The declared column that reads the same values, or else a copy under a name of its own."""
-        same = (column for column in declared if (column.name, column.convert) == (self.name, self.convert))
-        kind = getattr(self.convert, "__name__", "")
-        return next(same, None) or replace(self, target=f"{RESERVED_PREFIX}{kind}_{self.name}")
+        for column in declared:
+            if (column.name, column.convert, column.derivation) == (self.name, self.convert, self.derivation):
+                return column
+        kind = getattr(self.convert, "__name__", None) or self.expected
+        way = self.derivation.digest()[:12] if self.derivation else ""
+        return replace(self, target=f"{RESERVED_PREFIX}{kind}{way}_{self.name}")
 
 
 def numbers(raw: pl.Series) -> Typed:
@@ -72,6 +80,8 @@ def keys(raw: pl.Series) -> Typed:
 
 def weighted_lists(raw: pl.Series) -> Typed:
     """Lists of keys, lists of (key, weight) pairs, or text such as "a|b". Missing is the empty list."""
+    if isinstance(raw.dtype, pl.Struct):
+        return pl.Series([[]] * len(raw), dtype=WEIGHTED_LIST), raw.is_not_null()
     if not raw.dtype.is_nested():
         raw = key_column(raw).str.split(LIST_SEPARATOR)
     items = raw.to_frame("item").with_row_index().explode("item").drop_nulls()

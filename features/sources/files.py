@@ -12,8 +12,8 @@ from ...infra.workspace import state_folder
 from ..settings import Source
 from .remote import mirror
 
-_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv", ".xc": "xc"}
-_FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
+FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv", ".xc": "xc"}
+FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
 
 
 def list_files(source: Source, root: Path) -> list[Path]:
@@ -44,23 +44,13 @@ def ending(file: Path) -> str:
 
 
 def format_of(file: Path, source: Source) -> str:
-    return source.format or _FORMATS.get(ending(file), "csv")
+    return source.format or FORMATS.get(ending(file), "csv")
 
 
 def partitions_of(file: Path) -> dict[str, str | None]:
     """The Hive partitions among the folders just above a file, as in `day=2026-01-02/part-0.parquet`."""
     folders = [part.partition("=") for part in takewhile(lambda part: "=" in part[1:], reversed(file.parent.parts))]
     return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, _, value in folders}
-
-
-def source_like(file: Path, source: Source) -> Source:
-    """Another file is read as the model's source is, unless its name says that it is of another kind."""
-    changes: dict[str, object] = {"path": str(file)}
-    if ending(file) in _FORMATS and ending(Path(source.path)) not in (ending(file), ""):
-        changes |= {"separator": None, "skip_lines": 0}
-    if _FORMATS.get(ending(file), source.format) != source.format:
-        changes |= {"format": None}
-    return source.model_copy(update=changes)
 
 
 def fingerprint(files: Iterable[Path], text: bytes = b"") -> str:

@@ -25,7 +25,7 @@ def column_names(file: Path) -> list[str]:
 
 def read(file: Path, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
     for rows in _blocks(file):
-        yield pl.DataFrame([_column(name, [row.get(name) for row in rows]) for name in wanted])
+        yield pl.DataFrame([column_of(name, [row.get(name) for row in rows]) for name in wanted])
 
 
 def line_of(file: Path, row: int) -> int:
@@ -50,7 +50,8 @@ def _blocks(file: Path) -> Iterator[list[dict[str, Any]]]:
             done += len(block)
 
 
-def _column(name: str, values: list[Any]) -> pl.Series:
+def column_of(name: str, values: list[Any]) -> pl.Series:
+    """Give JSON values as text or, if any is nested, as weighted lists."""
     if not any(isinstance(value, list | dict) for value in values):
         return pl.Series(name, [value if isinstance(value, str) else key_of(value) for value in values], pl.String)
     return pl.Series(name, [None if value is None else _items(value) for value in values], WEIGHTED_LIST)

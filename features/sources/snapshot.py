@@ -45,12 +45,10 @@ def take_snapshot(
     profile, every, written = Profile(name, columns), (*columns, *extra), 0
     for index, file in enumerate(files):
         present = file.column_names()
-        absent = [column for column in every if column.name not in present]
-        for column in absent:
+        absent = {column: lacking for column in every if (lacking := file.lacks(column))}
+        for column, lacking in absent.items():
             profile.absent[column.target] += 1
-            profile.examples.setdefault(
-                column.target, (str(file.path), explain_absent(file.path, column.name, present))
-            )
+            profile.examples.setdefault(column.target, (str(file.path), explain_absent(file.path, lacking, present)))
         if set(absent) & set(columns):
             continue
         for frame, misfits, left_out in ahead(file.typed([column for column in every if column not in absent], keep)):

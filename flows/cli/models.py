@@ -90,7 +90,7 @@ def evaluate(model: str, file: str, version: str | None) -> None:
     """Measure a version on a labelled file."""
     project = terminal.open_project(model)
     from ...infra.words import figure
-    from ...serving.offline.batch import evaluate_files
+    from ...serving.offline.evaluation import evaluate_files
     from ...serving.offline.model import load_model
 
     metrics = evaluate_files(load_model(model, version, project.workspace.file), file)

@@ -31,7 +31,8 @@ def export_segments(project: Project, name: str, mapper: Mapper = map) -> dict[s
     model, view = load_model(name, None, workspace.file), project.settings.features.get(view_name)
     if not view or not view.source:
         raise UsageError(f"models.{name}.export.entities must name a view with a source, which lists the entities.")
-    if needed := [key for key in model.bundle.manifest.recipe.required if key not in view.entity]:
+    recipe = model.bundle.manifest.recipe
+    if needed := [key for key in recipe.inputs if key not in (*view.entity, *recipe.table.optional)]:
         raise UsageError(f'"{name}" needs the input "{needed[0]}", which is not a key of "{view_name}".')
     to = (settings.to or f"exports/{name}").replace("{date}", f"{instant:%F}")
     storage = open_storage(to, workspace.root)

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from ...features.keys import key_of
+from ...features.settings import View
 from ...features.sources.columns import INSTANT, TIME, instants
 from ...features.store.lookup import Lookups
 from ...features.store.snapshots import ensure_snapshot
@@ -23,7 +24,7 @@ def view_states(project: Project, only: str | None = None) -> dict[str, dict[str
     for name in _names(project, only):
         view, last = project.settings.features[name], recorded.get(name)
         states[name] = {"entity": view.entity, "features": view.names, "materialized_at": None, "feast": view.feast}
-        if last and last.definition == view.model_dump(mode="json") and not view.feast:
+        if last and View.model_validate(last.definition) == view and not view.feast:
             states[name] |= {key: value for key, value in vars(last).items() if key not in ("name", "definition")}
     return states
 

@@ -9,14 +9,16 @@ import polars as pl
 
 from ...features.keys import key_column
 from ...features.settings import Classes, Source, Table, Timestamp, is_usable
-from ...features.sources import sql, xc
+from ...features.settings.source import NumberMarks
+from ...features.sources import xc
 from ...features.sources.columns import DEFAULT_CLASSES, LIST_SEPARATOR, click_labels, instants, label_column
 from ...features.sources.files import list_files
+from ...features.sources.number_marks import plain_numbers
 from ...features.sources.reading import SourceFile, explain_absent
 from ...infra.errors import DataRefused, UsageError
 from .kinds import kind_of, reason_to_leave_out
 from .layout import guess_source
-from .spellings import number_cleaner, time_formats
+from .spellings import number_marks, time_formats
 
 SAMPLE_ROWS = 200_000
 LABEL_NAMES = ("click", "clicked", "is_click", "label", "labels", "segments", "target", "y")
@@ -69,9 +71,12 @@ def inspect(request: Request) -> Draft:
     sample = _sample(files, [name for name in dict.fromkeys([label, *names]) if is_usable(name)])
 
     inputs = [name for name in sample.columns if name not in (label, request.timestamp, *request.drop)]
-    derive = {name: text for name in inputs if (text := number_cleaner(sample[name], request.file))}
-    sample = sample.with_columns(sql.evaluate(sample, text).alias(name) for name, text in derive.items())
-    source = source.model_copy(update={"derive": derive})
+    spelled: dict[str, NumberMarks] = {}
+    for name in inputs:
+        if marks := number_marks(sample[name], request.file):
+            spelled[name] = marks
+    sample = sample.with_columns(plain_numbers(marks, sample[name])[0].alias(name) for name, marks in spelled.items())
+    source = source.model_copy(update={"numbers": spelled})
 
     task = request.task or ("segments" if _has_several_labels(sample[label]) else "click")
     draft = Draft(request.name or ("ctr" if task == "click" else "segments"), task, source, label)

@@ -3,7 +3,9 @@
 import polars as pl
 
 from ...features.keys import key_column
+from ...features.settings.source import NumberMarks
 from ...features.sources.columns import EXCEL, instants, numbers
+from ...features.sources.number_marks import is_written_as
 from ...infra.errors import DataRefused
 
 _DATES = (
@@ -44,29 +46,24 @@ def time_formats(values: pl.Series, numbers_too: bool = False) -> list[str | Non
     return list(readings)
 
 
-def number_cleaner(values: pl.Series, place: str) -> str | None:
-    """SQL that turns numbers with commas into plain ones. Refuses numbers whose meaning is not certain."""
+def number_marks(values: pl.Series, place: str) -> NumberMarks | None:
+    """Say how a column writes its numbers, unless they are plain. Refuses numbers whose meaning is not certain."""
     if values.dtype != pl.String or not len(
         text := values.drop_nulls().str.strip_chars().replace("", None).drop_nulls()
     ):
         return None
-    column = 'CAST("' + values.name.replace('"', '""') + '" AS VARCHAR)'
-    grouped, decimal = (
-        text.str.contains(rf"^-?(\d+|[1-9]\d{{0,2}}(\{a}\d{{3}})+)(\{b}\d+)?$".replace(r"\,", ",")).all()
-        for a, b in (",.", ".,")
-    )
+    grouped = is_written_as("1,234.5", text).all()
+    decimal = is_written_as("1.234,5", text).all()
     longest = text[text.str.len_chars().arg_max() or 0]
     example = f'{place}: column "{values.name}" holds values such as "{longest}"'
-    if text.str.contains(r"^-?\d{1,3}(\s\d{3})*([.,]\d+)?$").all() and text.str.contains(r"\s").any():
-        for space in (" ", "\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}"):  # between thousands
-            column = f"REPLACE({column}, '{space}', '')"
-        return f"REPLACE({column}, ',', '.')"
+    if is_written_as("1 234,5", text).all() and text.str.contains(r"\s").any():
+        return "1 234,5"
     if text.str.contains(",").any() and (grouped or decimal):
         if grouped and decimal:
             raise DataRefused(
                 f"{example}, where the comma may mark decimals or thousands. Save plain numbers, or --drop it."
             )
-        return f"REPLACE({column}, ',', '')" if grouped else f"REPLACE(REPLACE({column}, '.', ''), ',', '.')"
+        return "1,234.5" if grouped else "1.234,5"
     with_unit = text.str.contains(r"^([$€£¥] ?-?[\d.,]+|-?[\d,]*[\d.,]\d ?([%$€£¥]|\p{L}{1,3}))$")
     if with_unit.all() and text.str.contains(r"\d[.,]\d|[%$€£¥]").any():
         raise DataRefused(f"{example}, a number with a unit. Save plain numbers, or --drop it.")

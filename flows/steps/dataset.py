@@ -38,7 +38,7 @@ class Dataset:
 
 def encode(run: OpenRun, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
     with story.step("Encoding") as step:
-        recipe, folder = Recipe(table=run.table, views=run.views, split=parts.rule), run.fresh_folder("dataset")
+        recipe, folder = parts.recipe, run.fresh_folder("dataset")
         rows, shards = scan_snapshot(parts.training), (folder / "training", folder / "validation")
         _require_features(run, rows)
         if warm := parts.warm_start:

@@ -1,21 +1,56 @@
-"""The holdout as each version must see it: through its own inputs and its own views."""
+"""The holdout as each version must see it: through its own derivation, inputs and views."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
 from ...features.recipe import Recipe
-from ...features.sources.columns import LABEL, TIME, input_columns
+from ...features.sources.columns import LABEL, TIME, Column
+from ...features.sources.derivation import Derivation
+from ...features.sources.raw_values import value_in
 from ...features.sources.snapshot import scan_snapshot
+from ...features.sources.sql_types import OTHER
+from ..rollout.replay import request_rows
+from .recipes import raw_columns
 from .run import OpenRun
 from .sources import declared_columns
 from .split import Parts, with_features
 
 
-def holdout_for(run: OpenRun, parts: Parts, number: int, recipe: Recipe) -> pl.LazyFrame:
-    rows, declared = scan_snapshot(parts.holdout), declared_columns(run)
-    inputs = [
-        pl.col(column.among(declared).target).alias(column.name) for column in input_columns(recipe.table, recipe.views)
-    ]
-    if list(recipe.views.items()) == list(run.views.items()):
-        return rows.select(*inputs, LABEL, *(pl.col(name) for view in run.views.values() for name in view.names))
-    rows = rows.select(*inputs, LABEL, *([TIME] if run.table.timestamp else []))
+def holdout_for(run: OpenRun, parts: Parts, number: int, recipe: Recipe, kept: Sequence[pl.Expr] = ()) -> pl.LazyFrame:
+    """Give the version's inputs and features under their own names, the label, and the `kept` columns."""
+    rows = scan_snapshot(parts.holdout)
+    inputs = [column.among(declared_columns(run)) for column in recipe.input_columns(parts.derivation)]
+    chosen = [*(pl.col(column.target).alias(column.name) for column in inputs), LABEL, *kept]
+    has_our_keys = all(column.derivation is None for column in inputs)
+    if has_our_keys and list(recipe.views.items()) == list(run.views.items()):
+        return rows.select(*chosen, *(pl.col(name) for view in run.views.values() for name in view.names))
+    rows = rows.select(*chosen, *([TIME] if run.table.timestamp else []))
     return with_features(run, rows, recipe.views, run.folder / f"features-{number}")
+
+
+def raw_requests(run: OpenRun, parts: Parts, recipes: Sequence[Recipe], rows: pl.DataFrame) -> list[dict[str, Any]]:
+    """Write some rows of the holdout as a client would send them, with all that any of the recipes needs."""
+    declared, typed, raw = declared_columns(run), {}, {}
+    for recipe in recipes:
+        derivation = recipe.derivation.making(list(recipe.inputs))
+        raw |= {column.name: column.target for column in raw_columns(recipe, parts.derivation)}
+        for column in recipe.input_columns(parts.derivation):
+            if _is_sent_as_it_is(column, derivation) and (column.name not in typed or _is_number(column, recipe)):
+                typed[column.name] = column.among(declared).target  # a number will do as a key, but not the reverse
+    numbers = {name for name, target in typed.items() if rows[target].dtype == pl.Float64}
+    requests = request_rows(rows.select(**typed)) if typed else [{} for _ in range(len(rows))]
+    for name in raw.keys() - numbers:  # a text file's number is sent as a number, where it must be one
+        for request, text in zip(requests, rows[raw[name]], strict=True):
+            request[name] = value_in(text)
+    return requests
+
+
+def _is_sent_as_it_is(column: Column, derivation: Derivation) -> bool:
+    own = derivation.making([column.name])
+    return not own.formulas or OTHER in own.ingredients.values()
+
+
+def _is_number(column: Column, recipe: Recipe) -> bool:
+    return column.name in recipe.table.numeric

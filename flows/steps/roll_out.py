@@ -1,12 +1,14 @@
 """Ships a version that has passed the gate, or reports why the champion stays."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import polars as pl
 
 from ...features.recipe import Recipe
-from ...features.sources.columns import LABEL, TIME, input_columns
+from ...features.settings import RESERVED_PREFIX
+from ...features.sources.columns import LABEL, TIME
 from ...features.sources.snapshot import scan_snapshot, thinned
 from ...features.store.lookup import Lookups
 from ...infra import story
@@ -18,15 +20,16 @@ from ..engines.owner import Addresses
 from ..gate.verdict import Verdict
 from ..rollout import parity
 from ..rollout.feature_parity import check_features
-from ..rollout.replay import Replayer, Stopped, request_rows
+from ..rollout.replay import Replayer, Stopped
 from ..rollout.stages import Stages, await_replicas
-from .holdout import holdout_for
+from .holdout import holdout_for, raw_requests
+from .recipes import raw_columns
 from .run import OpenRun
-from .sources import declared_columns
 from .split import Parts
 from .validate import Snapshot
 
 SAMPLE_ROWS = 200
+_ROW = RESERVED_PREFIX + "whole_row"
 
 
 def roll_out(
@@ -71,10 +74,14 @@ def keep_champion(run: OpenRun, version: Version, outcome: Outcome, reasons: lis
 
 def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bundle, parts: Parts) -> None:
     recipe = bundle.manifest.recipe
-    sample = thinned(holdout_for(run, parts, version.number, recipe).drop(LABEL, TIME, strict=False), SAMPLE_ROWS)
+    # The holdout's own columns ride along under other names, so that both views of a row stay together.
+    holdout = holdout_for(run, parts, version.number, recipe, kept=[pl.struct(pl.all()).alias(_ROW)])
+    sample = thinned(holdout.filter(_has_raw_values(parts, [recipe], pl.col(_ROW).struct.field)), SAMPLE_ROWS)
     if sample.is_empty():
         return
-    parity.check_scores(replayer, version.number, bundle, sample)
+    requests = raw_requests(run, parts, [recipe], sample[_ROW].struct.unnest())
+    sample = sample.drop(_ROW, LABEL, TIME, strict=False)
+    parity.check_scores(replayer, version.number, bundle, sample, requests)
     if recipe.views:
         from ...features.store.repository import Repository
 
@@ -85,10 +92,11 @@ def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bu
 
 
 def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
-    """Rows with every input that any of the recipes needs. A number will do as a key, but not the reverse."""
-    declared, columns = declared_columns(run), {}
-    for recipe in recipes:
-        for column in input_columns(recipe.table, recipe.views):
-            if column.name not in columns or column.name in recipe.table.numeric:
-                columns[column.name] = pl.col(column.among(declared).target)
-    return request_rows(thinned(scan_snapshot(parts.holdout).select(**columns), SAMPLE_ROWS))
+    rows = scan_snapshot(parts.holdout).filter(_has_raw_values(parts, recipes, pl.col))
+    return raw_requests(run, parts, recipes, thinned(rows, SAMPLE_ROWS))
+
+
+def _has_raw_values(parts: Parts, recipes: list[Recipe], column: Callable[[str], pl.Expr]) -> pl.Expr:
+    """The rows that `label_entities` adds come from no file."""
+    targets = [own.target for recipe in recipes for own in raw_columns(recipe, parts.derivation)]
+    return pl.all_horizontal(True, *(column(target).is_not_null() for target in targets))

@@ -7,7 +7,8 @@ from datetime import datetime
 from ...features.labels import log_columns
 from ...features.settings import Fields, LabelLog
 from ...features.sources.columns import Column, field_columns, table_columns
-from ...features.sources.files import fingerprint, list_files, source_like
+from ...features.sources.files import fingerprint, list_files
+from ...features.sources.other_files import source_like
 from ...features.sources.periods import Period, newest_time
 from ...features.sources.reading import SourceFile
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION

@@ -8,15 +8,19 @@ import numpy as np
 import polars as pl
 
 from ...features import splits
+from ...features.recipe import Recipe
 from ...features.settings import RESERVED_PREFIX, View, entity_columns
 from ...features.sources.columns import INSTANT, TIME
+from ...features.sources.derivation import Derivation
 from ...features.sources.reading import BATCH_ROWS
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...infra import story
 from ...infra.errors import DataRefused
+from ...trainers.bundle_files import LEARNT_ROWS
 from .run import OpenRun
 from .sources import declared_columns
+from .unseen import record_learnt_rows, unseen_rows
 from .validate import Snapshot
 from .warm_start import LEARNT, CannotContinue, WarmStart, plan_warm_start
 
@@ -31,8 +35,13 @@ class Parts:
     training: Path
     validation: Path
     holdout: Path
-    rule: SplitRule
+    recipe: Recipe  # of a version that is trained on them
     warm_start: WarmStart | None = None
+    learnt: Path | None = None  # the file of its `LearntRows`, if its split names files
+
+    @property
+    def derivation(self) -> Derivation:
+        return self.recipe.derivation
 
 
 def unseen_column(version: int) -> str:
@@ -43,20 +52,27 @@ def split_and_join(run: OpenRun, snapshot: Snapshot) -> Parts:
     with story.step("Split" + " and feature join" * bool(run.views)) as step:
         origins = {part: scan_snapshot(folder) for part, folder in snapshot.folders.items()}
         assigned, rule = _assign(run, snapshot, origins)
+        recipe = snapshot.recipe.model_copy(update={"split": rule})
         rows = pl.concat(origins.values(), how="diagonal")
-        warm, origin = None, ""
+        warm, origin, learnt = None, "", None
+        if rule.stores_rows:
+            learnt = run.fresh_folder("learnt") / LEARNT_ROWS
+            repeated = record_learnt_rows(run, recipe, origins, assigned, learnt)
+            assigned[repeated] = LEARNT
+            if repeated.any():
+                origin = f"; {repeated.sum():,} holdout rows are left out, as they are among the others too"
         if run.settings.train.warm_start and run.id:
             try:
-                warm, assigned = plan_warm_start(run, rows, assigned, rule)
-                origin = f"; from version {warm.version.number}"
+                warm, assigned = plan_warm_start(run, rows, assigned, recipe)
+                origin += f"; from version {warm.version.number}"
             except CannotContinue as reason:
-                origin = f"; from scratch, as {reason}"
+                origin += f"; from scratch, as {reason}"
         added = {_PART: assigned} | {
-            unseen_column(number): np.concatenate([_unseen(run, own, recipe.split, rule) for own in origins.values()])
-            for number, recipe in snapshot.recipes.items()
+            unseen_column(number): unseen_rows(run, origins.values(), number, stored, current=recipe)
+            for number, stored in snapshot.recipes.items()
         }
         rows = pl.concat([rows, pl.LazyFrame(added)], how="horizontal")
-        if warm:
+        if (assigned == LEARNT).any():
             rows = rows.filter(pl.col(_PART) != LEARNT)
         rows = with_features(run, rows, run.views, run.fresh_folder("features"))
         folders = [run.fresh_folder(name) for name in ("training", "validation", "holdout")]
@@ -69,7 +85,7 @@ def split_and_join(run: OpenRun, snapshot: Snapshot) -> Parts:
         if rule.by == "hash" and run.table.timestamp:
             step.result += " (there are fewer than three distinct times)"
         step.result += origin
-    return Parts(folders[TRAINING], folders[VALIDATION], folders[HOLDOUT], rule, warm)
+    return Parts(folders[TRAINING], folders[VALIDATION], folders[HOLDOUT], recipe, warm, learnt)
 
 
 def with_features(run: OpenRun, rows: pl.LazyFrame, views: dict[str, View], folder: Path) -> pl.LazyFrame:
@@ -89,18 +105,15 @@ def with_features(run: OpenRun, rows: pl.LazyFrame, views: dict[str, View], fold
 
 
 def _assign(run: OpenRun, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) -> tuple[np.ndarray, SplitRule]:
-    source = origins[TRAINING]
+    source, draft = origins[TRAINING], snapshot.recipe
     validation, holdout = splits.shares(run.table, count_rows(source))
     if run.table.timestamp and splits.has_three_times(source):
         parts, rule = splits.split_by_time(source, validation, holdout)
     elif isinstance(validation, float) and isinstance(holdout, float):
-        drawn = (
-            splits.draws(source, snapshot.rule, declared_columns(run))
-            if validation + holdout
-            else np.ones(count_rows(source))
-        )
+        key = [column.among(declared_columns(run)) for column in draft.split_columns(draft.derivation)]
+        drawn = splits.draws(source, draft.split, key) if validation + holdout else np.ones(count_rows(source))
         parts = splits.split_by_draw(drawn, validation, holdout)
-        rule = snapshot.rule.model_copy(update={"holdout_below": holdout})
+        rule = draft.split.model_copy(update={"holdout_below": holdout})
     else:
         raise DataRefused(
             f"{run.table.source.path} has fewer than three distinct times, so it cannot be split by duration."
@@ -109,13 +122,6 @@ def _assign(run: OpenRun, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) 
     if rule.fitted_until and VALIDATION in origins:
         newest = origins[VALIDATION].select(pl.col(TIME).max()).collect().item()
         rule = rule.model_copy(update={"fitted_until": max(newest, rule.fitted_until)})
-    return np.concatenate([parts, *named]), SplitRule(by="files") if HOLDOUT in origins else rule
-
-
-def _unseen(run: OpenRun, rows: pl.LazyFrame, earlier: SplitRule, rule: SplitRule) -> np.ndarray:
-    """Which rows cannot have trained a version that was split by `earlier`."""
-    if earlier.by == "hash":
-        return splits.draws(rows, earlier, declared_columns(run)) < earlier.holdout_below
-    if earlier.fitted_until and run.table.timestamp:
-        return rows.select(pl.col(TIME) > earlier.fitted_until).collect().to_series().to_numpy()
-    return np.full(count_rows(rows), earlier.by == rule.by == "files")
+    if HOLDOUT in origins:
+        rule = SplitRule(by="files")
+    return np.concatenate([parts, *named]), rule.model_copy(update={"stores_rows": draft.split.stores_rows})

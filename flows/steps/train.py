@@ -19,6 +19,7 @@ from ...trainers.evaluation import evaluate, profile_of
 from ...trainers.loop.device import Device
 from ...trainers.loop.fit import Epoch
 from ...trainers.manifest import Manifest
+from ..project.present import frozen_present
 from ..reports import headline
 from .dataset import Dataset
 from .run import OpenRun
@@ -66,12 +67,14 @@ def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
         packages = {name: installed(name) for name in ("adloom", "torch", "numpy", "polars")}
         lineage = {"run": run.id, "fingerprint": run.fingerprint, "settings": shaping_of(run), "packages": packages}
         lineage |= bundle.manifest.lineage
+        if frozen := frozen_present(run.project):
+            lineage["frozen_present"] = frozen.isoformat()
         if warm := parts.warm_start:
             lineage |= {"continues": warm.version.number, "warm_runs": warm.runs}
         found = {name: value for name, value in vars(evaluation).items() if name != "metrics"}
         found |= {"profile": profile_of(bundle, scan_snapshot(parts.holdout)), "lineage": lineage}
         folder, key = run.fresh_folder("stored") / "bundle", f"bundles/{run.name}/{secrets.token_hex(8)}"
-        replace(bundle, manifest=bundle.manifest.model_copy(update=found)).save(folder)
+        replace(bundle, manifest=bundle.manifest.model_copy(update=found)).save(folder, parts.learnt)
         store_folder(run.workspace, folder, key)
         version = run.registry.add_version(run.name, key, run.fingerprint, evaluation.metrics, run.id)
         run.version = version.number

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -10,10 +10,10 @@ import polars as pl
 from ...features.labels import log_columns
 from ...features.recipe import Recipe
 from ...features.settings import LabelLog, View
-from ...features.sources.columns import LABEL, Column, field_columns, input_columns
+from ...features.sources.columns import LABEL, Column
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
-from ...features.splits import TRAINING, VALIDATION, SplitRule, hash_rule
+from ...features.splits import TRAINING, VALIDATION
 from ...features.store.snapshots import ensure_snapshot, refresh_snapshot, scan_view
 from ...features.validation.checks import Check, CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
@@ -26,6 +26,7 @@ from ...trainers.manifest import manifest_of
 from ..project.present import newest_of, present
 from ..project.settings import Project
 from .labels import settle_labels
+from .recipes import columns_to_score, draft_recipe, extra_columns
 from .run import OpenRun
 from .sources import declared_columns, log_files, period_of, source_files
 
@@ -33,7 +34,7 @@ from .sources import declared_columns, log_files, period_of, source_files
 @dataclass(frozen=True)
 class Snapshot:
     folders: dict[int, Path]  # of the source (as TRAINING), and then of each part that has files of its own
-    rule: SplitRule  # by hash, should time not decide
+    recipe: Recipe  # of a version that is trained on these rows. Its split is by hash, should time not decide.
     recipes: dict[int, Recipe]  # of the stored versions that can be scored on these rows
     obstacles: dict[int, str]  # why the others cannot
 
@@ -45,12 +46,10 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
     with story.step("Data checks") as step:
         period, declared = period_of(run), declared_columns(run)
         files, (recipes, obstacles) = source_files(run, period), _recipes(run, stored)
-        earlier, keyed = recipes.get(run.registry.aliases_of(run.name).champion or 0), split_like or run
-        rule = hash_rule(keyed.table, keyed.views, earlier and earlier.split, files[TRAINING][0].column_names())
-        wanted = {number: _columns_of(recipe, declared) for number, recipe in recipes.items()}
-        extra = [*(c.among(declared) for c in field_columns(rule.key)), *(c for own in wanted.values() for c in own)]
-        extra = list({column.target: column for column in extra if column not in declared}.values())
-
+        recipe = draft_recipe(run, files[TRAINING], recipes, split_like)
+        files = {part: [replace(file, derivation=recipe.derivation) for file in own] for part, own in files.items()}
+        wanted = {number: columns_to_score(run, own, recipe.derivation) for number, own in recipes.items()}
+        extra = extra_columns(run, recipe, recipes.values())
         snapshots = run.fresh_folder("snapshots")
         folders = {part: snapshots / str(part) for part in files}
         profiles = [
@@ -69,7 +68,7 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
         _conclude(run, results := results + check_views(run.workspace, views.items()), final=False)
 
         for part, folder in folders.items():
-            settle_labels(run, folder, log, part == TRAINING)
+            settle_labels(run, folder, log, extra, is_source=part == TRAINING)
         results += _judge_rows(run, scan_snapshot(folders[TRAINING]), files[TRAINING], declared)
         _conclude(run, results, final=True)
 
@@ -80,7 +79,7 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
         step.result = f"{len(results)} passed on {sum(profile.rows for profile in profiles):,} rows"
         if left_out := profiles[0].left_out:
             step.result += f", with {left_out:,} more left out as too old, too young or excluded"
-    return Snapshot(folders, rule, recipes, obstacles)
+    return Snapshot(folders, recipe, recipes, obstacles)
 
 
 def check_views(workspace: Workspace, views: Iterable[tuple[str, View]]) -> list[CheckResult]:
@@ -164,18 +163,13 @@ def _recipes(run: OpenRun, stored: Sequence[Version]) -> tuple[dict[int, Recipe]
     return recipes, obstacles
 
 
-def _columns_of(recipe: Recipe, declared: Sequence[Column]) -> list[Column]:
-    columns = input_columns(recipe.table, recipe.views) + field_columns(recipe.split.key)
-    return [column.among(declared) for column in columns]
-
-
 def _obstacle(run: OpenRun, recipe: Recipe, columns: Sequence[Column], profiles: Iterable[Profile]) -> str | None:
     if recipe.table.task != run.table.task:
         return f"It is a {recipe.table.task} model."
     for profile in profiles:
         for column in columns:
             if not profile.is_sound(column):
-                return f'Its input "{column.name}" is gone from {profile.name}, or no longer of its type.'
+                return f'Its input "{column.name}" is gone from {profile.name}, or can no longer be read as it was.'
     try:
         return refusal(check_views(run.workspace, recipe.views.items()))
     except DataRefused as error:

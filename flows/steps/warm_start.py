@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 import safetensors.torch
 
+from ...features.recipe import Recipe
 from ...features.sources.columns import LABEL, TIME
-from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
+from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...infra.errors import AdloomError
 from ...infra.registry import Version
 from ...trainers.bundle import Bundle, bundle_of
@@ -53,7 +54,7 @@ def shaping_of(run: OpenRun) -> str:
 
 
 def plan_warm_start(
-    run: OpenRun, rows: pl.LazyFrame, parts: np.ndarray, rule: SplitRule
+    run: OpenRun, rows: pl.LazyFrame, parts: np.ndarray, recipe: Recipe
 ) -> tuple[WarmStart, np.ndarray]:
     """With each row's new part: those after the champion's cut-off train and validate."""
     if not (champion := run.registry.champion(run.name)):
@@ -63,14 +64,14 @@ def plan_warm_start(
     except AdloomError:
         raise CannotContinue("the champion does not load") from None
     manifest = start.bundle.manifest
-    if manifest.lineage.get("settings") != shaping_of(run):
+    if manifest.lineage.get("settings") != shaping_of(run) or manifest.recipe.derivation != recipe.derivation:
         raise CannotContinue("the settings have changed")
-    if not (cut := manifest.recipe.split.fitted_until) or not rule.fitted_until:
+    if not (cut := manifest.recipe.split.fitted_until) or not recipe.split.fitted_until:
         raise CannotContinue("the split is not by time")
     if start.runs > run.settings.train.warm_runs:
         raise CannotContinue(f"the last {start.runs - 1} versions were warm starts")
     times, after = rows.select(pl.col(TIME).to_physical(), after=pl.col(TIME) > cut).collect()
-    times, new = times.to_numpy(), after.to_numpy() & (parts != HOLDOUT)
+    times, new = times.to_numpy(), after.to_numpy() & (parts < HOLDOUT)
     if new.sum() < FEWEST_NEW_ROWS:
         raise CannotContinue(f"only {new.sum():,} rows outside the holdout are new")
     if run.table.task == "segments":

@@ -41,7 +41,7 @@ def openapi(champions: dict[str, Manifest], views: dict[str, View], needs_key: b
 def _predict_body(manifest: Manifest) -> Schema:
     recipe = manifest.recipe
     supplied = {name: kind for view in recipe.views.values() for name, kind in view.kinds.items()}
-    values = {"type": "object", "properties": _fields(recipe.kinds | supplied)}
+    values = {"type": "object", "properties": _fields(recipe.inputs | recipe.kinds | supplied)}
     properties = {"rows": _array(values, most_rows(len(manifest.labels))), "context": values}
     if recipe.table.task == "segments":
         properties |= {

@@ -74,7 +74,7 @@ class Prediction:
         if not request.rows:
             return np.zeros((0, len(scorer.labels)), np.float32), []
         lacking = [] if self.versions.plan.of(self.model).without_features == "score" else None
-        columns = scorer.read(request, self.live, lacking)
+        columns = scorer.read(request, self.live, lacking, as_raw_rows=self.live)
         return finite(await self.batcher.score(scorer, columns, len(request.rows), self.live)), lacking or []
 
 

@@ -1,6 +1,5 @@
-"""Scoring and evaluating files, a block at a time, so that they may be larger than memory."""
+"""Scoring files, a block at a time, so that they may be larger than memory."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -9,15 +8,11 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet
 
-from ...features.labels import is_long, merge_memberships
 from ...features.settings import RESERVED_PREFIX
 from ...features.sources.columns import Column
-from ...features.sources.snapshot import scan_snapshot, write_batch
-from ...infra.errors import DataRefused, UsageError
+from ...infra.errors import UsageError
 from ...infra.ray_tasks import Mapper
-from ...infra.registry import Metrics
 from ...infra.storage import staged
-from ...trainers.evaluation import evaluate
 from ...trainers.metrics.segments import ranked_labels
 from .model import Model
 
@@ -75,18 +70,6 @@ def write_tables(tables: Iterator[pl.DataFrame], output: Path) -> int:
                 writer.write_table(table.cast(first.schema).to_arrow())
                 rows += len(table)
         return rows
-
-
-def evaluate_files(model: Model, path: str) -> Metrics:
-    with tempfile.TemporaryDirectory(dir=model.workspace.folder("scratch")) as folder:
-        for number, frame in enumerate(model.labelled_rows(path)):
-            write_batch(frame, Path(folder), number)
-        if not any(Path(folder).iterdir()):
-            raise DataRefused(f"{path}: a header, but no rows.")
-        rows, recipe = scan_snapshot(Path(folder)), model.bundle.manifest.recipe
-        return evaluate(
-            model.bundle, merge_memberships(rows) if is_long(rows, recipe.table, recipe.views) else rows
-        ).metrics
 
 
 def segment_lists(model: Model, scores: np.ndarray, top_k: int | None, threshold: float | str | None) -> pl.Series:

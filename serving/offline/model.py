@@ -1,33 +1,29 @@
 """A stored version, for scoring frames and files."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ...features.encoding.frames import rows_of
-from ...features.labels import clicks_from_log, log_columns
-from ...features.settings import LabelLog, Source
-from ...features.sources.columns import INSTANT, TIME, Column, input_columns, table_columns, time_column, with_constants
-from ...features.sources.files import list_files, source_like
-from ...features.sources.reading import SourceFile, convert, explain_absent
-from ...features.store.snapshots import ensure_snapshot
-from ...infra.errors import DataRefused
+from ...features.settings import Source
+from ...features.sources.columns import Column, field_columns, input_columns, time_column, with_constants
+from ...features.sources.files import list_files
+from ...features.sources.frames import frame_columns, read_frame
+from ...features.sources.other_files import source_like
+from ...features.sources.reading import SourceFile
 from ...infra.ray_tasks import Mapper
 from ...infra.registry import Registry, Version
 from ...infra.storage import fetch_folder
 from ...infra.workspace import Workspace
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.metrics.probability import sigmoid
-
-if TYPE_CHECKING:
-    from ...features.store.repository import Repository
+from .features import Features
 
 SCORES_PER_BLOCK = 1 << 22
 Block = tuple[pl.DataFrame, np.ndarray]
@@ -55,25 +51,21 @@ class Model:
     def predict(self, frame: Any) -> np.ndarray:
         """Probabilities for a pandas, Polars or Arrow frame: (rows,) for clicks, and (rows, labels) for segments.
 
-        Features are joined as of each row's timestamp or, without that column, as last materialized.
+        Rows are raw, as in the model's source. Features are joined as of each row's timestamp or, without that column,
+        are those that a request would get.
         """
-        present = [str(name) for name in getattr(frame, "column_names", None) or frame.columns]
-        columns = self._scoring_columns(present)
-        for column in columns:
-            if column.name not in present:
-                raise DataRefused(explain_absent("The frame", column.name, present))
-        names = list(dict.fromkeys(column.name for column in columns))
-        typed, misfits = convert(
-            pl.DataFrame(frame.select(names) if hasattr(frame, "select") else frame[names]), columns
-        )
-        if misfits:
-            raise DataRefused(misfits[0].explain(f"Row {misfits[0].row} of the frame"))
+        recipe = self.bundle.manifest.recipe
+        columns = self._scoring_columns(frame_columns(frame))
+        typed = read_frame(frame, columns, recipe.derivation, recipe.table.optional)
         scores = np.concatenate([np.zeros((0, len(self.labels)), np.float32), *(s for _, s in self.score([typed]))])
         return scores[:, 0] if self.bundle.manifest.recipe.table.task == "click" else scores
 
     def predict_files(self, path: str, keep: Sequence[Column] = (), mapper: Mapper = map) -> Iterator[Block]:
-        files = self._files(path, to_score=True)
-        typed = (frame for f in files for frame in f.strictly_typed([*self._scoring_columns(f.column_names()), *keep]))
+        typed = (
+            frame
+            for file in self.source_files(path, to_score=True)
+            for frame in file.strictly_typed([*self._scoring_columns(file.stored_columns), *keep])
+        )
         return self.score(typed, mapper)
 
     def score(self, typed: Iterable[pl.DataFrame], mapper: Mapper = map) -> Iterator[Block]:
@@ -89,58 +81,48 @@ class Model:
         for scores in mapper(_BlockScorer(self.workspace, self.version, self.bundle), blocks()):
             yield waiting.popleft(), scores
 
-    def labelled_rows(self, path: str) -> Iterator[pl.DataFrame]:
-        """Typed rows with their labels and features, as training saw its own."""
+    def source_files(self, path: str, to_score: bool) -> list[SourceFile]:
+        """List the files at a path, each to be read as this version read its own."""
         recipe = self.bundle.manifest.recipe
         table = recipe.table
-        log = table.label if isinstance(table.label, LabelLog) else None
-        keys = log_columns(log) if log else []
-        logs = [SourceFile(file, log.source) for file in list_files(log.source, self.workspace.root)] if log else []
-        events = [frame.lazy() for file in logs for frame in file.strictly_typed(keys)]
-        for file in self._files(path, to_score=False):
-            optional = {table.group, table.row_id, not log and table.timestamp and table.timestamp.column}
-            needed = {*(column.name for column in input_columns(table, recipe.views)), *file.column_names()}
-            columns = [c for c in table_columns(table, recipe.views) if c.name in needed or c.name not in optional]
-            for frame in file.strictly_typed(columns + keys[:-1]):
-                labels = [clicks_from_log(frame.lazy(), pl.concat(events), log)] if log else []
-                yield self._with_features(frame.with_columns(labels))
+        return [
+            SourceFile(
+                file,
+                source_like(file, table.source),
+                label=table.label_column,
+                to_score=to_score,
+                derivation=recipe.derivation,
+                optional=table.optional if to_score else (),
+            )
+            for file in list_files(Source(path=path), Path.cwd())
+        ]
 
-    def _files(self, path: str, to_score: bool) -> list[SourceFile]:
-        table = self.bundle.manifest.recipe.table
-        files = list_files(Source(path=path), Path.cwd())
-        return [SourceFile(file, source_like(file, table.source), table.label_column, to_score) for file in files]
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.workspace, self.registry, self.bundle.manifest)
 
-    def _scoring_columns(self, present: Sequence[str]) -> list[Column]:
+    def _scoring_columns(self, stored: Collection[str]) -> list[Column]:
+        """List what to read from rows that have these columns: inputs, their time, and features that they bring."""
         recipe = self.bundle.manifest.recipe
-        table = recipe.table
-        columns = [column for column in input_columns(table, recipe.views) if column.name not in table.training_only]
-        columns = [column for column in columns if column.name in present or column.name not in table.optional]
-        timed = recipe.views and table.timestamp and table.timestamp.column in present
-        return [*columns, time_column(table.timestamp)] if timed and table.timestamp else columns
+        table, present = recipe.table, recipe.derivation.stored_names(stored)
+        columns = [column for column in input_columns(table, recipe.views) if column.name in recipe.inputs]
+        dispensable = [column for column in columns if column.name in table.optional]
+        if recipe.views and table.timestamp:
+            columns.append(time := time_column(table.timestamp))
+            dispensable.append(time)
+        absent = recipe.derivation.plan([column.name for column in dispensable], present, table.optional).absent
+        columns = [column for column in columns if column not in dispensable or column.name not in absent]
+        if recipe.ignored_columns is not None:
+            features = [column for view in recipe.views.values() for column in field_columns(view)]
+            columns += [own for own in features if own.name in present and own.name not in recipe.ignored_columns]
+        return columns
 
     def _completed(self, typed: pl.DataFrame) -> pl.DataFrame:
         recipe = self.bundle.manifest.recipe
         typed = with_constants(typed, recipe.table)
         left_out = [column for column in input_columns(recipe.table, recipe.views) if column.name not in typed.columns]
         typed = typed.with_columns(column.blank(len(typed)) for column in left_out)
-        return self._with_features(typed)
-
-    def _with_features(self, frame: pl.DataFrame) -> pl.DataFrame:
-        views = self.bundle.manifest.recipe.views
-        if not views:
-            return frame
-        if TIME not in frame.columns:
-            present = max((view.as_of for view in self.registry.views().values()), default=datetime.now(UTC))
-            frame = frame.with_columns(pl.lit(present, INSTANT).alias(TIME))
-        return self._repository.join(frame, views)
-
-    @cached_property
-    def _repository(self) -> "Repository":
-        from ...features.store.repository import Repository
-
-        for name, view in self.bundle.manifest.recipe.views.items():
-            ensure_snapshot(self.workspace, name, view)
-        return Repository(self.workspace, self.registry)
+        return self.features.add_to(typed)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...features.encoding.frames import item_weights
 from ...features.encoding.hashing import hash_keys
+from ...features.recipe import Recipe
 from ...features.rows import Ragged, Rows
 from ...features.settings import entity_columns
 from ...features.store.lookup import Lookups
@@ -18,6 +19,7 @@ from ...trainers.metrics.probability import sigmoid
 from ...trainers.metrics.segments import top_labels
 from ...trainers.models.network import predict_logits
 from ..requests import PredictRequest, Refusal, as_items, as_key, as_number
+from .deriving import Deriver
 from .tally import Tally
 
 Columns = dict[str, list[Any]]  # per field: one value per row, or a single one that all rows share
@@ -30,13 +32,15 @@ class Scorer:
         self.version, self.bundle = version, bundle
         recipe = bundle.manifest.recipe
         self.labels, self.task = bundle.manifest.labels, recipe.table.task
-        self._readers = {name: _READERS[kind] for name, kind in (recipe.kinds | recipe.fields.kinds).items()}
+        self._readers = {name: _READERS[kind] for name, kind in (recipe.inputs | recipe.fields.kinds).items()}
         self._constants: Columns = {
             name: [float(text) if name in recipe.table.numeric else as_key(text)]
             for name, text in recipe.table.training_only.items()
         }
-        self.inputs, self.required = recipe.sent, set(recipe.required)
-        self.sticky = [name for name in (recipe.table.group, *entity_columns(recipe.views)) if name]  # for a canary
+        self._inputs = list(recipe.inputs)
+        self._required = set(recipe.inputs) - set(recipe.table.optional)
+        self._derive, self._ignored = Deriver(recipe), recipe.ignored_columns or ()
+        self.sticky = _entity_names(recipe)  # for a canary
         self._views = [(name, lookups.of(name, view), view, view.blank) for name, view in recipe.views.items()]
         self.tally = Tally(bundle)
 
@@ -48,15 +52,19 @@ class Scorer:
         top_labels(scores, 1)
         self.tally = Tally(self.bundle)
 
-    def read(self, request: PredictRequest, live: bool = False, lacking: list[str] | None = None) -> Columns:
+    def read(
+        self, request: PredictRequest, live: bool = False, lacking: list[str] | None = None, as_raw_rows: bool = True
+    ) -> Columns:
         """The request's inputs, checked, and its entities' features. A row may bring a feature itself.
 
-        A view that does not answer raises, unless there is a list `lacking` to name it in.
+        A view that does not answer raises, unless there is a list `lacking` to name it in. A column that training's
+        rows had, and that a feature of its name replaced there, is replaced here too, unless `as_raw_rows` is off.
         """
-        columns = dict(self._constants)
-        for name in self.inputs:
-            columns[name] = self._column(request, name, _ABSENT if name in self.required else self._readers[name](None))
-        sent = set(request.context).union(*request.rows)
+        sent = set(request.context).union(*request.rows).difference(self._ignored if as_raw_rows else ())
+        request, columns = self._derive(request), dict(self._constants)
+        for name in self._inputs:
+            default = _ABSENT if name in self._required else self._readers[name](None)
+            columns[name] = self._column(request, name, default)
         for view_name, lookup, view, blank in self._views:
             try:
                 rows = lookup(_keys([columns[key] for key in view.entity]))
@@ -140,6 +148,15 @@ class Scorer:
             return self._readers[name](value)
         except TypeError as expected:
             raise Refusal(422, f'{place}: "{name}" is {repr(value)[:60]}, and must be {expected}.') from None
+
+
+def _entity_names(recipe: Recipe) -> list[str]:
+    """List the names under which a request may say whose it is, the best first."""
+    names = []
+    for name in filter(None, (recipe.table.group, *entity_columns(recipe.views))):
+        derivation = recipe.derivation.making([name])
+        names += [name, *derivation.ingredients, *derivation.rename]
+    return names
 
 
 def _keys(entity: list[list[Any]]) -> list[tuple[Any, ...]]:

@@ -10,7 +10,8 @@ import pytest
 from adloom.features.sources.columns import LABEL, TIME
 from adloom.features.sources.reading import SourceFile
 from adloom.infra.errors import DataRefused
-from adloom.serving.offline.batch import evaluate_files, score_tables
+from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.evaluation import evaluate_files
 
 
 def test_files_of_one_source_may_differ_in_format_order_types_and_old_names(folder, clicks):

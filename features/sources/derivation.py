@@ -1,0 +1,131 @@
+"""The way from a raw row to the columns that a model names: a source's `rename`, and then its `derive`.
+
+Files, frames, requests and the gate all go this way, each version through its own.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from ...infra.settings import Section
+from ..settings import Source
+from .columns import Column
+from .sql import Formula
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to get some columns from rows that have certain others. All names are those after `rename`."""
+
+    read: tuple[str, ...]  # taken from the rows
+    blank: tuple[str, ...]  # optional, and absent from the rows
+    formulas: dict[str, Formula]  # computed, in order
+    absent: dict[str, str]  # each wanted column that cannot be had, and the raw column that it lacks
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Add the computed columns. A row that a formula cannot compute raises `FormulaFailed`."""
+        if self.blank:
+            frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in self.blank)
+        for name, formula in self.formulas.items():
+            frame = pl.DataFrame(frame.to_dict() | {name: formula.evaluate(frame)})
+        return frame
+
+    def fitted(self, sample: pl.DataFrame) -> "Plan":
+        """Give each formula its types, from the rows as that formula finds them."""
+        formulas: dict[str, Formula] = {}
+        for name, formula in self.formulas.items():
+            if formula.types is None:
+                formula = formula.fitted(replace(self, formulas=formulas).apply(sample))
+            formulas[name] = formula
+        return replace(self, formulas=formulas)
+
+
+class Derivation(Section):
+    rename: dict[str, str] = {}  # noqa: RUF012  (pydantic copies defaults)
+    formulas: dict[str, Formula] = {}  # noqa: RUF012
+
+    @classmethod
+    def of(cls, source: Source) -> "Derivation":
+        return cls(rename=source.rename, formulas={name: Formula(sql=sql) for name, sql in source.derive.items()})
+
+    @property
+    def ingredients(self) -> dict[str, str | None]:
+        """The raw columns that the formulas read, each with the type in which the first of them sees it."""
+        found: dict[str, str | None] = {}
+        made: set[str] = set()
+        for name, formula in self.formulas.items():
+            for column in formula.columns:
+                if column not in made:
+                    found.setdefault(column, (formula.types or {}).get(column))
+            made.add(name)
+        return found
+
+    def stored_names(self, present: Iterable[str]) -> dict[str, str]:
+        """Map each column's name after `rename` to its name in the rows. Rows that have the new name keep both."""
+        stored = {name: name for name in present}
+        renamed: dict[str, str] = {}
+        for old, new in self.rename.items():
+            if old in stored and new not in stored:
+                renamed.setdefault(new, old)
+        return {name: name for name in stored if name not in renamed.values()} | renamed
+
+    def plan(self, wanted: Sequence[str], present: Collection[str], optional: Collection[str] = ()) -> Plan:
+        """Work out how to get the wanted columns from rows that have those `present`.
+
+        Rows that lack a formula's columns may bring its result instead, if that has a name of its own. Under the name
+        of a raw column, as in `bid: bid / 100`, a value is always the raw one.
+        """
+        known, computed, lacking = set(present), set(), {}
+        for name, formula in self.formulas.items():
+            missing = [column for column in formula.columns if column not in known]
+            if missing and name in present and name not in self.ingredients:
+                continue
+            required = [column for column in missing if column not in optional or column in lacking]
+            if required:
+                lacking[name] = lacking.get(required[0], required[0])
+                known.discard(name)
+            else:
+                computed.add(name)
+                known.add(name)
+        formulas, raw = self._needed([name for name in wanted if name in known], among=computed)
+        return Plan(
+            read=tuple(name for name in raw if name in present),
+            blank=tuple(name for name in raw if name not in present),
+            formulas=formulas,
+            absent={name: lacking.get(name, name) for name in wanted if name not in known},
+        )
+
+    def raw_columns(self, wanted: Sequence[str]) -> list[str]:
+        """List the raw columns that the wanted ones come from."""
+        return self._needed(wanted, among=self.formulas)[1]
+
+    def making(self, wanted: Sequence[str]) -> "Derivation":
+        """Keep only what the wanted columns depend on."""
+        formulas, raw = self._needed(wanted, among=self.formulas)
+        return Derivation(rename={old: new for old, new in self.rename.items() if new in raw}, formulas=formulas)
+
+    def columns_beside(self, current: "Derivation", columns: Iterable[Column]) -> list[Column]:
+        """Have columns read this way, in a source whose own way is `current`.
+
+        A column that the files have since renamed is found through the current `rename`.
+        """
+        later = {old: new for old, new in current.rename.items() if old not in self.rename}
+        whole = Derivation(rename=self.rename | later, formulas=self.formulas)
+        found = []
+        for column in columns:
+            own = whole.making([column.name])
+            is_renamed_now = any(name in current.rename for name in own.raw_columns([column.name]))
+            is_same = own == current.making([column.name]) and not is_renamed_now
+            found.append(column if is_same else replace(column, derivation=own))
+        return found
+
+    def _needed(self, wanted: Sequence[str], among: Collection[str]) -> tuple[dict[str, Formula], list[str]]:
+        """Give the formulas that lead to the wanted columns, in order, and the columns that they start from."""
+        needed, chosen = dict.fromkeys(wanted), []
+        for name, formula in reversed(self.formulas.items()):
+            if name in needed and name in among:
+                chosen.append(name)
+                del needed[name]
+                needed |= dict.fromkeys(formula.columns)
+        return {name: self.formulas[name] for name in reversed(chosen)}, list(needed)

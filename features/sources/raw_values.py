@@ -1,0 +1,29 @@
+"""The raw values that a version's derived inputs come from, kept beside typed rows so that they can be sent again."""
+
+import json
+from typing import Any
+
+import polars as pl
+
+from .columns import WEIGHTED_LIST, Column, Typed
+from .derivation import Derivation
+from .sql_types import keys_in
+
+
+def as_json(raw: pl.Series) -> Typed:
+    """Write each value as the JSON object `{"value": ...}`, which keeps its type whatever the file's format."""
+    if raw.dtype == WEIGHTED_LIST:
+        raw = keys_in(raw)
+    elif raw.dtype == pl.Binary or (raw.dtype.is_float() and raw.is_infinite().any()):  # JSON has neither
+        raw = raw.cast(pl.String)
+    return raw.to_frame("value").to_struct().struct.json_encode(), None
+
+
+def value_in(text: str) -> Any:
+    return json.loads(text)["value"]
+
+
+def raw_value_columns(derivation: Derivation, current: Derivation) -> list[Column]:
+    """Give a column for each of a derivation's ingredients, in a source whose own derivation is `current`."""
+    columns = [Column(name, "", as_json, nested=True) for name in derivation.ingredients]
+    return Derivation(rename=derivation.rename).columns_beside(current, columns)

@@ -1,0 +1,123 @@
+"""The types in which SQL sees a column, and how a value of any format is read as each of them.
+
+A version stores these names, so that a row means the same in a text file, in Parquet, in a frame and in a request.
+"""
+
+from typing import Any
+
+import polars as pl
+
+from ..keys import key_column
+from .columns import WEIGHTED_LIST, Typed, instants, numbers, weighted_lists
+
+INTEGER, NUMBER, TEXT, TIME = "integer", "number", "text", "time"
+OTHER = "other"  # such as a struct, which SQL sees as it is stored
+_ZONED, _LIST = "time in ", "list of "
+_DTYPES: dict[str, Any] = {
+    INTEGER: pl.Int64,
+    "unsigned integer": pl.UInt64,
+    NUMBER: pl.Float64,
+    TEXT: pl.String,
+    "boolean": pl.Boolean,
+    "date": pl.Date,
+    TIME: pl.Datetime("us"),
+}
+_LEADING_ZERO = r"^0\d"  # marks a code, such as "007"
+
+
+def type_of(dtype: Any) -> str:
+    """Name the type of a column that is stored with one."""
+    if isinstance(dtype, pl.Datetime):
+        return _ZONED + dtype.time_zone if dtype.time_zone else TIME
+    if dtype == WEIGHTED_LIST:
+        return _LIST + TEXT
+    if isinstance(dtype, pl.List | pl.Array):
+        inner = type_of(dtype.inner)
+        return _LIST + inner if inner in _DTYPES else OTHER
+    if dtype.is_numeric() and dtype != pl.UInt64:
+        return INTEGER if dtype.is_integer() else NUMBER
+    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return TEXT
+    return next((name for name, known in _DTYPES.items() if dtype == known), OTHER)
+
+
+def dtype_of(name: str) -> Any:
+    """Give the Polars type for a name, or None for `OTHER`."""
+    if name.startswith(_ZONED):
+        return pl.Datetime("us", name.removeprefix(_ZONED))
+    if name.startswith(_LIST):
+        return pl.List(_DTYPES[name.removeprefix(_LIST)])
+    return _DTYPES.get(name)
+
+
+def kind_of(name: str | None) -> str:
+    """Say which kind of input a client sends for a column of this type. A category may be text or a number."""
+    if name and name.startswith(_LIST):
+        return "list"
+    return "numeric" if name == NUMBER else "categorical"
+
+
+def number_type(text: pl.Series) -> str | None:
+    """Name the type of a text column in which every value is a number, or give None if some value is not."""
+    values, bad = read_as(NUMBER, text)
+    if bad is not None and bad.any():
+        return None
+    return INTEGER if text.cast(pl.Int64, strict=False).count() == values.count() else NUMBER
+
+
+def read_as(name: str, raw: pl.Series) -> Typed:
+    """Convert a column to the named type, and mark the values that are not of it."""
+    dtype = dtype_of(name)
+    if dtype is None or raw.dtype == dtype:
+        return raw, None
+    if not raw.count():
+        return pl.repeat(None, len(raw), dtype=dtype, eager=True), None
+    if isinstance(dtype, pl.List):
+        is_plain_list = isinstance(raw.dtype, pl.List | pl.Array) and raw.dtype != WEIGHTED_LIST
+        return (raw if is_plain_list else keys_in(raw)).cast(dtype, strict=False), None
+    if raw.dtype.is_nested():
+        return pl.repeat(None, len(raw), dtype=dtype, eager=True), raw.is_not_null()
+    if name == TEXT:
+        return as_text(raw), None
+    if dtype.is_temporal():
+        return _times(raw, dtype)
+    return _numbers(raw, dtype)
+
+
+def as_text(raw: pl.Series) -> pl.Series:
+    """Spell scalars as a text file would hold them."""
+    if isinstance(raw.dtype, pl.Datetime):
+        return raw.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if raw.dtype.time_zone else ""))
+    return key_column(raw) if raw.dtype.is_float() else raw.cast(pl.String)
+
+
+def keys_in(raw: pl.Series) -> pl.Series:
+    """Read each value as a list of keys, without their weights. A missing value stays missing."""
+    keys = weighted_lists(raw)[0].list.eval(pl.element().struct["key"])
+    return pl.select(pl.when(raw.is_not_null()).then(keys)).to_series()
+
+
+def _times(raw: pl.Series, dtype: Any) -> Typed:
+    values = instants(None, raw)[0]
+    zone = getattr(dtype, "time_zone", None)
+    local = values.dt.convert_time_zone(zone) if zone else values.dt.replace_time_zone(None)
+    return local.cast(dtype), values.is_null() & key_column(raw).is_not_null()
+
+
+def _numbers(raw: pl.Series, dtype: Any) -> Typed:
+    if raw.dtype == pl.Float32:  # so that its 0.1 is the 0.1 that a client sends
+        raw = raw.cast(pl.String)
+    values, bad = numbers(raw)
+    if raw.dtype == pl.String:
+        is_code = raw.str.contains(_LEADING_ZERO).fill_null(False)
+        bad = is_code if bad is None else bad | is_code
+    if dtype == pl.Float64:
+        return values, bad
+    if dtype == pl.Boolean:
+        exact = values.replace_strict({0: False, 1: True}, default=None, return_dtype=pl.Boolean)
+    elif raw.dtype.is_integer() or raw.dtype == pl.Boolean:
+        exact = raw.cast(dtype, strict=False)
+    else:
+        exact = key_column(raw).cast(dtype, strict=False)  # a large id never passes through a float
+    inexact = exact.is_null() & values.is_not_null()
+    return exact, inexact if bad is None else bad | inexact

@@ -1,0 +1,75 @@
+"""The recipe of the version that a run trains, and what the run must read for it and for the stored ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ...features.learnt import content_columns
+from ...features.recipe import Recipe
+from ...features.sources.columns import Column
+from ...features.sources.derivation import Derivation
+from ...features.sources.raw_values import raw_value_columns
+from ...features.sources.reading import SourceFile
+from ...features.sources.sql_types import OTHER
+from ...features.splits import SplitRule, hash_rule
+from ...infra.errors import UsageError
+from .run import OpenRun
+from .sources import declared_columns
+
+
+def draft_recipe(
+    run: OpenRun, files: Sequence[SourceFile], stored: dict[int, Recipe], split_like: OpenRun | None
+) -> Recipe:
+    """Fix the types in which the source's SQL sees its columns, and the key of a split by hash."""
+    derivation = files[0].fitted_derivation()
+    first = replace(files[0], derivation=derivation)
+    champion = stored.get(run.registry.aliases_of(run.name).champion or 0)
+    keyed = split_like or run
+    rule = hash_rule(keyed.table, keyed.views, champion and _rule_to_keep(champion, first, derivation))
+    if split_like and not rule.key_derivation:
+        rule = rule.model_copy(update={"key_derivation": Derivation.of(split_like.table.source)})
+    features = {name for view in run.views.values() for name in view.names}
+    recipe = Recipe(
+        table=run.table,
+        views=run.views,
+        split=rule.model_copy(update={"stores_rows": run.table.split.names_files}),
+        fitted_derivation=derivation,
+        ignored_columns=tuple(sorted(features.intersection([*first.stored_columns, *first.column_names()]))),
+    )
+    for name, formula in derivation.making(list(recipe.inputs)).formulas.items():
+        if formula.reads_the_clock:
+            raise UsageError(
+                f'models.{run.name}.source.derive: "{name}" reads the clock, so training would see today where serving '
+                "sees each row's own time. Derive it from the row's timestamp."
+            )
+    return recipe
+
+
+def columns_to_score(run: OpenRun, recipe: Recipe, current: Derivation) -> list[Column]:
+    """List the columns by which a version is scored, and by which the rows that it has seen are known."""
+    columns = content_columns(recipe, current) if recipe.split.stores_rows else recipe.input_columns(current)
+    return [column.among(declared_columns(run)) for column in (*columns, *recipe.split_columns(current))]
+
+
+def raw_columns(recipe: Recipe, current: Derivation) -> list[Column]:
+    """List the columns that keep the raw values of a version's derived inputs, where JSON can hold them."""
+    derivation = recipe.derivation.making(list(recipe.inputs))
+    columns = raw_value_columns(derivation, current)
+    return [column.among([]) for column in columns if derivation.ingredients[column.name] != OTHER]
+
+
+def extra_columns(run: OpenRun, own: Recipe, stored: Iterable[Recipe]) -> list[Column]:
+    """List what must be read beside the declared columns."""
+    columns = {}
+    for recipe in (own, *stored):
+        for column in (*columns_to_score(run, recipe, own.derivation), *raw_columns(recipe, own.derivation)):
+            columns[column.target] = column
+    declared = {column.target for column in declared_columns(run)}
+    return [column for target, column in columns.items() if target not in declared]
+
+
+def _rule_to_keep(champion: Recipe, file: SourceFile, current: Derivation) -> SplitRule | None:
+    """Give the champion's rule, with its key made as it was, while the source has what that takes."""
+    if any(map(file.lacks, champion.split_columns(current))):
+        return None
+    derivation = (champion.split.key_derivation or champion.derivation).making(champion.split.key.names)
+    return champion.split.model_copy(update={"key_derivation": derivation})

@@ -1,0 +1,75 @@
+"""The features of rows that are scored outside a replica."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from ...features.settings import View
+from ...features.sources.columns import INSTANT, TIME, field_columns
+from ...features.store.online import OnlineRows, online_address, view_id
+from ...features.store.snapshots import ensure_snapshot
+from ...infra.registry import Registry
+from ...infra.workspace import Workspace
+from ...trainers.manifest import Manifest
+
+if TYPE_CHECKING:
+    from ...features.store.repository import Repository
+
+
+@dataclass(frozen=True)
+class Features:
+    workspace: Workspace
+    registry: Registry
+    manifest: Manifest
+
+    def add_to(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Join each view as of the rows' times. Rows without a time get what a request would get now.
+
+        A feature that the rows bring themselves stays as it is.
+        """
+        for name, view in self.manifest.recipe.views.items():
+            if TIME in rows.columns:
+                found = self._repository.join(rows.select(*view.entity, TIME), {name: view})
+            elif self._is_kept_online(name, view):
+                found = self._look_up(rows.select(view.entity), name, view)
+            else:
+                events = rows.select(*view.entity, pl.lit(self._present(), INSTANT).alias(TIME))
+                found = self._repository.join(events, {name: view})
+            rows = rows.with_columns(found[feature] for feature in view.names if feature not in rows.columns)
+        return rows
+
+    def _is_kept_online(self, name: str, view: View) -> bool:
+        """The rows of a definition that nothing serves any longer stay behind, and grow old."""
+        if view.feast or not (recorded := self.registry.views().get(name)):
+            return False
+        as_of = self._online.as_of(view_id(name, view))
+        return as_of is not None and as_of >= recorded.as_of
+
+    def _look_up(self, keys: pl.DataFrame, name: str, view: View) -> pl.DataFrame:
+        distinct, blank = keys.unique(), view.blank
+        values = [row.values if row else blank for row in self._online.read(view_id(name, view), distinct.rows())]
+        schema = {column.name: column.blank(0).dtype for column in field_columns(view)}
+        found = distinct.hstack(pl.DataFrame(values, schema, orient="row"))
+        return keys.join(found, on=view.entity, how="left", maintain_order="left", nulls_equal=True)
+
+    def _present(self) -> datetime:
+        """Give the project's present, as last materialized or as it stood still when the version was trained."""
+        instants = [view.as_of for view in self.registry.views().values()]
+        if frozen := self.manifest.lineage.get("frozen_present"):
+            instants.append(datetime.fromisoformat(frozen))
+        return max(instants, default=datetime.now(UTC))
+
+    @cached_property
+    def _online(self) -> OnlineRows:
+        return OnlineRows(online_address(self.workspace), self.registry.identity)
+
+    @cached_property
+    def _repository(self) -> "Repository":
+        from ...features.store.repository import Repository
+
+        for name, view in self.manifest.recipe.views.items():
+            ensure_snapshot(self.workspace, name, view)
+        return Repository(self.workspace, self.registry)
