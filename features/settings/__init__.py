@@ -1,8 +1,9 @@
 """The parts of the project file that describe data."""
 
 from .fields import Fields
+from .labels import LabelLog, LateLabel
 from .source import Source, Timestamp
-from .table import Classes, LabelLog, Table, all_fields
+from .table import Classes, Table, all_fields
 from .values import RESERVED_PREFIX, Duration, Instant, Names, is_usable
 from .view import Aggregate, View, entity_columns
 
@@ -14,6 +15,7 @@ __all__ = [
     "Fields",
     "Instant",
     "LabelLog",
+    "LateLabel",
     "Names",
     "Source",
     "Table",

@@ -7,6 +7,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ...infra.settings import Section
 from .fields import Fields
+from .labels import LabelLog
 from .source import NumberMarks, Source, Timestamp
 from .values import Duration, Expectations, Fraction, Names, is_number
 from .view import View
@@ -17,15 +18,6 @@ class Classes(Section):
 
     positive: Names
     negative: Names
-
-
-class LabelLog(Section):
-    """The label is whether an event with the row's key followed in time."""
-
-    source: Source
-    key: Names = Field(min_length=1)
-    timestamp: Timestamp
-    within: Duration
 
 
 class Split(Section):

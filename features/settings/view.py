@@ -7,10 +7,12 @@ from pydantic import Field, model_validator
 
 from ...infra.settings import Section, reject_unknown
 from .fields import Fields
+from .labels import LateLabel
 from .source import Source, Timestamp
 from .values import Duration, Expectations, Names
 
 DEFAULT_REFRESH = timedelta(hours=1)
+WHOLE_EVENT = "*"  # under `labels`: that there is an event at all is known only later
 Function = Literal["count", "distinct", "sum", "mean", "min", "max", "rate", "time_since_last"]
 _SPELLINGS = {"distinct_count": "distinct", "count_distinct": "distinct", "avg": "mean"}
 
@@ -55,6 +57,7 @@ class View(Fields):
     created: Timestamp | None = None  # when a row became known
     ttl: Duration | None = None
     aggregate: dict[str, Aggregate] = Field(default_factory=dict)
+    labels: dict[str, LateLabel] = Field(default_factory=dict)  # aggregated columns that are known only later
     refresh: Duration | None = None  # how often `adloom up` materializes it
     expectations: Expectations = ()
 
@@ -63,6 +66,12 @@ class View(Fields):
         if isinstance(given, dict) and isinstance(given.get("aggregate"), dict) and not given.get("numeric"):
             return given | {"numeric": list(given["aggregate"])}
         return given
+
+    @property
+    def sources(self) -> list[Source]:
+        """Its own, and those of the label logs that it counts."""
+        logs = [label.log.source for label in self.labels.values() if label.log]
+        return [self.source, *logs] if self.source else []
 
     @property
     def period_us(self) -> int:
@@ -97,6 +106,13 @@ class View(Fields):
             "exclude and max_age need a timestamp": self.source
             and (self.source.exclude or self.source.max_age)
             and not self.timestamp,
+            'each of labels must be a column under aggregate, or "*" with a delay': [
+                name
+                for name, label in self.labels.items()
+                if not (
+                    label.delay if name == WHOLE_EVENT else name in (rule.column for rule in self.aggregate.values())
+                )
+            ],
             "aggregates have windows, and no ttl": self.aggregate and self.ttl,
             "a Feast repository has its own timestamp and ttl": self.feast and self.timestamp,
             "a column cannot be both the entity and a feature": set(self.entity) & set(self.names),

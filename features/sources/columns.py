@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ..keys import key_column, key_of
-from ..settings import RESERVED_PREFIX, Aggregate, Classes, Fields, Table, Timestamp, View, entity_columns
+from ..settings import RESERVED_PREFIX, Aggregate, Classes, Fields, LabelLog, Table, Timestamp, View, entity_columns
 
 if TYPE_CHECKING:
     from .derivation import Derivation
@@ -141,6 +141,11 @@ def instants(pattern: str | None, raw: pl.Series) -> Typed:
     return values, values.is_null()
 
 
+def optional_instants(pattern: str | None, raw: pl.Series) -> Typed:
+    values, _ = instants(pattern, raw)
+    return values, values.is_null() & key_column(raw).is_not_null()
+
+
 def field_columns(fields: Fields) -> list[Column]:
     advice = "Fix the value, or list the column under categorical."
     return [
@@ -198,8 +203,25 @@ def aggregated_column(rule: Aggregate) -> Column | None:
     return Column(rule.column, "", numbers, "a number").among([])
 
 
+def known_at(label: str) -> str:
+    """Name the column that holds the time at which each value of a view's late label became known."""
+    return f"{RESERVED_PREFIX}known_{label}"
+
+
+def log_key_columns(log: LabelLog) -> list[Column]:
+    return [Column(name, name, keys).among([]) for name in log.key]
+
+
 def view_columns(view: View) -> list[Column]:
-    aggregated = {column.target: column for rule in view.aggregate.values() if (column := aggregated_column(rule))}
+    logged = {name: label.log for name, label in view.labels.items() if label.log}
+    rules = [rule for rule in view.aggregate.values() if rule.column not in logged]
+    aggregated = {column.target: column for rule in rules if (column := aggregated_column(rule))}
+    aggregated |= {column.target: column for log in logged.values() for column in log_key_columns(log)}
+    for name, label in view.labels.items():
+        if label.known_at:
+            column = time_column(label.known_at)
+            convert = partial(optional_instants, label.known_at.format)
+            aggregated[known_at(name)] = replace(column, target=known_at(name), convert=convert)
     columns = [Column(key, key, keys) for key in view.entity]
     columns += aggregated.values() if view.aggregate else field_columns(view)
     if view.timestamp:

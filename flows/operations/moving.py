@@ -26,7 +26,8 @@ def move_up(project: Project) -> dict[str, int]:
     if holds_all_runs(target, source):  # the registry has moved before the bundles, or need not move
         source = target
     with ExitStack() as locks:
-        for name in (UP, *map(run_lock, {*source.aliases(), *project.settings.models})):
+        models = {*source.aliases(), *project.settings.models}
+        for name in (UP, *(run_lock(model, is_experiment) for model in models for is_experiment in (False, True))):
             locks.enter_context(
                 embedded.lock(name, busy="Stop `adloom up` and any run first, or the copy would lack their work.")
             )

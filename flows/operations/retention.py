@@ -16,16 +16,22 @@ from ..project.settings import Project
 SCRATCH_S = 2 * 86_400  # longer than any command takes
 
 
-def work_key(model: str) -> str:
+def work_key(model: str, is_experiment: bool) -> str:
     """In artifact storage: the checkpoints and shards of a model's runs."""
-    return f"work/{model}"
+    return f"{'experiments' if is_experiment else 'work'}/{model}"
 
 
-def tidy_model(project: Project, registry: Registry, model: str) -> None:
-    """Call with the model's lock held. A removed version keeps its manifest, so its history still shows."""
+def tidy_model(project: Project, registry: Registry, model: str, is_experiment: bool = False) -> None:
+    """Call with the run's lock held. A removed version keeps its manifest, so its history still shows.
+
+    Experiments are counted apart, so that no number of them pushes out a version that a run has made or shipped.
+    """
     workspace, settings, versions = project.workspace, project.settings.retention, registry.versions(model)
-    remove_folder(workspace, work_key(model))
-    for version in versions[: -settings.versions]:
+    remove_folder(workspace, work_key(model, is_experiment))
+    numbers = registry.experiments(model)
+    experiments = [version for version in versions if version.number in numbers]
+    others = [] if is_experiment else [version for version in versions if version.number not in numbers]
+    for version in [*experiments[: -settings.versions], *others[: -settings.versions]]:
         old = not version.removed and version.created_at < datetime.now(UTC) - settings.age
         if old and registry.remove_version(version):
             remove_folder(workspace, version.bundle, keep=[MANIFEST])

@@ -50,7 +50,7 @@ def load_project(path: str | Path = ".", model: str | None = None, overrides: Se
             raise UsageError(f"--set {override}: write KEY=VALUE, such as train.seed=2.")
         for name in names:
             given = _with(given, ["models", name, *key.split(".")], read_yaml(text, f"--set {key}"))
-    return Project(workspace, parse_settings(given, "--set"))
+    return Project(workspace, parse_settings(given, "--set"), is_overridden=True)
 
 
 def accept_project(project: Project, registry: Registry) -> None:

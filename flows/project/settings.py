@@ -15,6 +15,7 @@ from ...serving.settings import Export, MonitorSettings, ServingSettings, Withou
 from ...trainers.settings import Architecture, Backbone, SegmentForm, Training
 from ..gate.settings import GateSettings
 from ..rollout.settings import RolloutSettings
+from .late_labels import with_label_delays
 from .schedule import Schedule
 
 
@@ -87,6 +88,8 @@ class ProjectSettings(Section):
         for name, model in self.models.items():
             if problem := self._problem_with(model):
                 raise ValueError(f"models.{name}: {problem}")
+        for name, view in self.features.items():
+            self.features[name] = with_label_delays(view, self.models.values())
         return self
 
     def _problem_with(self, model: ModelSettings) -> str | None:
@@ -133,6 +136,7 @@ class Project:
     workspace: Workspace
     settings: ProjectSettings
     text: bytes = b""  # of the file
+    is_overridden: bool = False  # by `--set`
 
     def model_names(self, only: str | None = None) -> list[str]:
         models = self.settings.models

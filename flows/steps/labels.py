@@ -11,7 +11,6 @@ from ...features.settings import LabelLog
 from ...features.sources.columns import GROUP, ROW_ID, Column, keys
 from ...features.sources.reading import BATCH_ROWS, LINE
 from ...features.sources.snapshot import FILE, scan_snapshot, write_batch
-from ...features.store.snapshots import scan_view
 from .run import OpenRun
 
 
@@ -36,7 +35,7 @@ def settle_labels(run: OpenRun, folder: Path, log: Path, extra: Sequence[Column]
     if table.label_entities and is_source:
         view = run.project.settings.features[table.label_entities]
         labelled = with_non_members(
-            labelled, scan_view(run.workspace, table.label_entities, view), view.entity, table.source.path
+            labelled, run.pinned_views.scan(table.label_entities, view), view.entity, table.source.path
         )
         copies = {GROUP: table.group, ROW_ID: table.row_id}
         copies |= {column.target: column.name for column in extra if column.convert is keys}

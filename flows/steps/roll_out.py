@@ -23,6 +23,7 @@ from ..rollout.feature_parity import check_features
 from ..rollout.replay import Replayer, Stopped
 from ..rollout.stages import Stages, await_replicas
 from .holdout import holdout_for, raw_requests
+from .materialize import materialize
 from .recipes import raw_columns
 from .run import OpenRun
 from .split import Parts
@@ -85,6 +86,8 @@ def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bu
     if recipe.views:
         from ...features.store.repository import Repository
 
+        if not all(run.pinned_views.is_current(*view) for view in recipe.views.items()):
+            materialize(run.project, recipe.views)  # its newer rows may not be online yet
         # A scheduled materialization in between would change one side of the comparison.
         with run.registry.locks.hold(MATERIALIZING):
             join = Repository(run.workspace, run.registry).join

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...features.store.pinning import PinnedViews
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused, Unreachable
 from ...infra.interrupts import interruptible
@@ -23,16 +24,27 @@ FULL_DISK_BYTES = 8 << 20
 class OpenRun:
     """A plain class, because Prefect would take a dataclass apart to look for its own objects."""
 
-    def __init__(self, project: Project, name: str) -> None:
+    def __init__(self, project: Project, name: str, is_experiment: bool = True) -> None:
+        self.is_experiment = is_experiment
         self.project, self.name, self.workspace = project, name, project.workspace
         self.settings, self.views = project.settings.models[name], project.views_of(name)
         self.table = self.settings.table
         self.registry = Registry(project.workspace)
-        self.folder, self.work = project.workspace.folder("scratch") / f"run-{name}", work_key(name)
+        self.folder = project.workspace.folder("scratch") / run_lock(name, is_experiment)
+        self.work = work_key(name, is_experiment)
         self.id: int | None = None  # None for a check that is not recorded
         self.version: int | None = None
         self.fingerprint = ""
         self._steps: dict[float, dict[str, Any]] = {}
+
+    @property
+    def sets_baseline(self) -> bool:
+        """Whether data that passes becomes what later data is held to. It never does for a trial of other settings."""
+        return self.id is not None and not (self.is_experiment and self.project.is_overridden)
+
+    @property
+    def pinned_views(self) -> PinnedViews:
+        return PinnedViews(self.workspace, self.folder / "views")
 
     def record(self, **columns: object) -> None:
         if self.id:
@@ -52,11 +64,14 @@ class OpenRun:
 
 
 def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], *, alerts: bool = False) -> RunReport:
-    """Refused data is an outcome. Other failures are recorded, and raised."""
-    run = OpenRun(project, name)
+    """Refused data is an outcome. Other failures are recorded, and raised.
+
+    A run that does not set out to ship is an experiment, of which production takes no notice.
+    """
+    run = OpenRun(project, name, is_experiment=not alerts)
     busy = f'Another run of "{name}" is in progress. `adloom status {name}` shows how it ends.'
-    with run.registry.locks.hold(run_lock(name), busy=busy):
-        run.id = run.registry.start_run(name)
+    with run.registry.locks.hold(run_lock(name, run.is_experiment), busy=busy):
+        run.id = run.registry.start_run(name, run.is_experiment)
         shutil.rmtree(run.folder, ignore_errors=True)  # what a killed run has left
         report = RunReport(name, None, "failed", [INTERRUPTED])
         try:
@@ -88,7 +103,7 @@ def _end(run: OpenRun, report: RunReport, alerts: bool) -> None:
         run.record_step()
         run.registry.end_run(run.id, report)
         if report.outcome != "failed":  # the next run resumes from what a failed one has left
-            tidy_model(run.project, run.registry, run.name)
+            tidy_model(run.project, run.registry, run.name, run.is_experiment)
     except (AdloomError, OSError) as error:
         story.say(str(error), "yellow")
     if alerts and report.reasons != [INTERRUPTED]:

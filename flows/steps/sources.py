@@ -69,7 +69,7 @@ def fingerprint_of(run: OpenRun) -> str:
     period = period_of(run)
     files = [file.path for part in (*source_files(run, period).values(), log_files(run)) for file in part]
     views = [*run.views.values(), *filter(None, [run.project.settings.features.get(run.table.label_entities or "")])]
-    files += [file for view in views if view.source for file in list_files(view.source, run.workspace.root)]
+    files += [file for view in views for source in view.sources for file in list_files(source, run.workspace.root)]
     settings = run.settings.model_dump_json(
         exclude={"gate", "rollout", "schedule", "expectations", "monitor", "export", "without_features"},
         exclude_defaults=True,

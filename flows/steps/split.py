@@ -96,7 +96,8 @@ def with_features(run: OpenRun, rows: pl.LazyFrame, views: dict[str, View], fold
 
     # Only static views are joined to rows without a time, so any time will do.
     time = pl.col(TIME) if run.table.timestamp else pl.lit(datetime.now(UTC), INSTANT).alias(TIME)
-    repository, keys = (Repository(run.workspace, run.registry), rows.select(*map(pl.col, entity_columns(views)), time))
+    repository = Repository(run.workspace, run.registry, pinned=run.pinned_views.folder)
+    keys = rows.select(*map(pl.col, entity_columns(views)), time)
     folder.mkdir(exist_ok=True)
     for start in range(0, max(1, count_rows(rows)), JOIN_ROWS):
         events = keys.slice(start, JOIN_ROWS).collect()

@@ -14,7 +14,7 @@ from ...features.sources.columns import LABEL, Column
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
 from ...features.splits import TRAINING, VALIDATION
-from ...features.store.snapshots import ensure_snapshot, refresh_snapshot, scan_view
+from ...features.store.snapshots import ensure_snapshot, refresh_snapshot
 from ...features.validation.checks import Check, CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
@@ -66,6 +66,7 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
         results = judge([*(check for profile in structural for check in source_checks(profile)), *_age_checks(run)])
         views = run.views | {n: run.project.settings.features[n] for n in filter(None, [run.table.label_entities])}
         _conclude(run, results := results + check_views(run.workspace, views.items()), final=False)
+        run.pinned_views.pin(views.items())
 
         for part, folder in folders.items():
             settle_labels(run, folder, log, extra, is_source=part == TRAINING)
@@ -119,11 +120,10 @@ def _judge_rows(
         Statistic("share with features", name, pl.col(key).is_in(known.implode()).mean(), 0.25)
         for name, view in run.views.items()
         if view.source and not view.aggregate and (key := view.entity[0]) in rows.collect_schema()
-        if (known := scan_view(run.workspace, name, view).select(pl.col(key).unique()).collect().to_series())
-        is not None
+        if (known := run.pinned_views.scan(name, view).select(pl.col(key).unique()).collect().to_series()) is not None
     ]
-    subject, keep = f"model {run.name}", run.id is not None  # a check alone changes nothing
-    return judge_content(run.registry, subject, table, files, rows, declared, keep, checks, coverage)
+    subject = f"model {run.name}"
+    return judge_content(run.registry, subject, table, files, rows, declared, run.sets_baseline, checks, coverage)
 
 
 def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
@@ -132,7 +132,7 @@ def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
     if reason or final:
         run.record(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
         story.say_table(table_of(results))
-    if reason and run.id and all(result.passed or result.check.subject for result in results):
+    if reason and run.sets_baseline and all(result.passed or result.check.subject for result in results):
         reason += f'\nIf the change is intended: adloom accept {run.id} --reason "..."'
     if reason:
         raise DataRefused(reason)
@@ -170,7 +170,10 @@ def _obstacle(run: OpenRun, recipe: Recipe, columns: Sequence[Column], profiles:
         for column in columns:
             if not profile.is_sound(column):
                 return f'Its input "{column.name}" is gone from {profile.name}, or can no longer be read as it was.'
+    views = [view for view in recipe.views.items() if not run.pinned_views.holds(*view)]
     try:
-        return refusal(check_views(run.workspace, recipe.views.items()))
+        reason = refusal(check_views(run.workspace, views))
     except DataRefused as error:
         return str(error)
+    run.pinned_views.pin(views)
+    return reason

@@ -14,8 +14,9 @@ UP, MATERIALIZING = "up", "materialize"
 NAMESPACE = 0x61646C6D  # "adlm", apart from the advisory locks of other programs
 
 
-def run_lock(model: str) -> str:
-    return f"run-{model}"
+def run_lock(model: str, is_experiment: bool = False) -> str:
+    """Experiments have a lock of their own, so that none ever makes a scheduled run wait or skip."""
+    return f"{'experiment' if is_experiment else 'run'}-{model}"
 
 
 class Locks:

@@ -45,6 +45,7 @@ class Run:
     checks: list[dict[str, Any]] | None
     verdict: dict[str, Any] | None
     steps: list[dict[str, Any]] | None  # each with its title, start, seconds and result
+    is_experiment: bool = False  # such a run ships nothing, and production takes no notice of it
 
 
 @dataclass(frozen=True)

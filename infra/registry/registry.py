@@ -27,15 +27,16 @@ class Registry:
         self.engine = connect(workspace)
         self.locks = Locks(workspace, self.engine)
 
-    def start_run(self, model: str) -> int:
-        """Call with the model's lock held: any run that is still open has then lost its process."""
+    def start_run(self, model: str, is_experiment: bool = False) -> int:
+        """Call with the model's lock held: any run of its kind that is still open has then lost its process."""
         with self.engine.begin() as db:
-            dead = runs.update().where(runs.c.model == model, runs.c.outcome.is_(None))
+            dead = runs.update().filter_by(model=model, outcome=None, is_experiment=is_experiment)
             db.execute(dead.values(outcome="failed", ended_at=now(), reasons=[INTERRUPTED]))
-            db.execute(aliases.update().where(aliases.c.model == model).values(challenger=None))
-            new = runs.insert().values(model=model, started_at=now(), reasons=[])
+            if not is_experiment:
+                db.execute(aliases.update().where(aliases.c.model == model).values(challenger=None))
+            new = runs.insert().values(model=model, started_at=now(), reasons=[], is_experiment=is_experiment)
             run_id = db.execute(new.returning(runs.c.id)).scalar_one()
-            if rolled_back_since_asked(db, model):
+            if not is_experiment and rolled_back_since_asked(db, model):
                 outrank_runs(db, model)
         return run_id
 
@@ -57,30 +58,31 @@ class Registry:
 
     def last_attempt(self, model: str) -> Run | None:
         """The newest run that set out to ship a version."""
-        query = runs.select().where(runs.c.model == model, runs.c.outcome.is_distinct_from("trained"))
+        query = runs.select().filter_by(model=model, is_experiment=False)
         return next((Run(*row) for row in self.read(query.order_by(runs.c.id.desc()).limit(1))), None)
 
     def _as_it_stands(self, run: Run) -> Run:
         """An open run whose lock is free has lost its process, unless it has ended since it was read."""
-        if run.outcome or self.locks.is_held(run_lock(run.model)):
+        if run.outcome or self.locks.is_held(run_lock(run.model, run.is_experiment)):
             return run
         run = Run(*self.read(runs.select().where(runs.c.id == run.id))[0])
         return run if run.outcome else replace(run, outcome="failed", reasons=[INTERRUPTED])
 
     def runs_without_promotion(self, model: str) -> int:
         """How many runs in a row, up to now, set out to ship a model and did not."""
-        own = runs.c.model == model
+        own = (runs.c.model == model) & ~runs.c.is_experiment
         shipped = sa.select(sa.func.coalesce(sa.func.max(runs.c.id), 0)).where(
             own, runs.c.outcome.in_(["promoted", "unchanged"])
         )
         since = sa.select(sa.func.count()).where(
-            own, runs.c.id > shipped.scalar_subquery(), runs.c.outcome != "trained"
+            own, runs.c.id > shipped.scalar_subquery(), runs.c.outcome.is_not(None)
         )
         return self.read(since)[0][0]
 
     def add_version(self, model: str, bundle: str, fingerprint: str, metrics: Metrics, run_id: int) -> Version:
         """Call only once the bundle is fully stored."""
-        with self.engine.begin() as db:
+        # An experiment and a run may each be about to take the next number.
+        with self.locks.hold(f"version-{model}"), self.engine.begin() as db:
             require_open(db, run_id)
             last = db.scalar(sa.select(sa.func.max(versions.c.number)).where(versions.c.model == model))
             version = Version(model, (last or 0) + 1, bundle, fingerprint, metrics, now(), run_id)
@@ -124,6 +126,12 @@ class Registry:
     def versions(self, model: str) -> list[Version]:
         query = versions.select().where(versions.c.model == model).order_by(versions.c.number)
         return [Version(*row) for row in self.read(query)]
+
+    def experiments(self, model: str) -> set[int]:
+        """The numbers of the versions that experiments have trained, and that no later run has taken up."""
+        numbers = sa.select(runs.c.version).filter_by(model=model).where(runs.c.version.is_not(None))
+        query = numbers.where(runs.c.is_experiment).except_(numbers.where(~runs.c.is_experiment))
+        return {number for (number,) in self.read(query)}
 
     def aliases(self) -> dict[str, Aliases]:
         """By model. A rollout whose lease has lapsed is over."""

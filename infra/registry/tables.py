@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -32,6 +32,7 @@ runs = sa.Table(
     sa.Column("checks", sa.JSON),
     sa.Column("verdict", sa.JSON),
     sa.Column("steps", sa.JSON),
+    sa.Column("is_experiment", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 versions = sa.Table(

@@ -51,10 +51,11 @@ def labelled_rows(model: Model, files: Sequence[SourceFile]) -> Iterator[pl.Data
     events = [frame.lazy() for file in _log_files(model) for frame in file.strictly_typed(keys)]
     if log and not events:
         raise DataRefused(f"{log.source.path}: the label log has no rows.")
-    for file in files:
-        for frame in file.strictly_typed(_columns(model, file) + keys[:-1]):
-            labels = [clicks_from_log(frame.lazy(), pl.concat(events), log)] if log else []
-            yield model.features.add_to(frame.with_columns(labels))
+    with model.features.held_still() as features:
+        for file in files:
+            for frame in file.strictly_typed(_columns(model, file) + keys[:-1]):
+                labels = [clicks_from_log(frame.lazy(), pl.concat(events), log)] if log else []
+                yield features.add_to(frame.with_columns(labels))
 
 
 def _columns(model: Model, file: SourceFile) -> list[Column]:

@@ -1,8 +1,12 @@
 """The features of rows that are scored outside a replica."""
 
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -10,6 +14,7 @@ import polars as pl
 from ...features.settings import View
 from ...features.sources.columns import INSTANT, TIME, field_columns
 from ...features.store.online import OnlineRows, online_address, view_id
+from ...features.store.pinning import PinnedViews
 from ...features.store.snapshots import ensure_snapshot
 from ...infra.registry import Registry
 from ...infra.workspace import Workspace
@@ -24,6 +29,13 @@ class Features:
     workspace: Workspace
     registry: Registry
     manifest: Manifest
+    pinned: Path | None = None  # a folder in which the views are held still
+
+    @contextmanager
+    def held_still(self) -> Iterator["Features"]:
+        """Give features that are joined from one state of each view, for a job that takes many batches."""
+        with tempfile.TemporaryDirectory(dir=self.workspace.folder("scratch")) as folder:
+            yield replace(self, pinned=Path(folder))
 
     def add_to(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Join each view as of the rows' times. Rows without a time get what a request would get now.
@@ -72,4 +84,6 @@ class Features:
 
         for name, view in self.manifest.recipe.views.items():
             ensure_snapshot(self.workspace, name, view)
-        return Repository(self.workspace, self.registry)
+        if self.pinned:
+            PinnedViews(self.workspace, self.pinned).pin(self.manifest.recipe.views.items())
+        return Repository(self.workspace, self.registry, pinned=self.pinned)

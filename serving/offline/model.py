@@ -66,17 +66,21 @@ class Model:
             for file in self.source_files(path, to_score=True)
             for frame in file.strictly_typed([*self._scoring_columns(file.stored_columns), *keep])
         )
-        return self.score(typed, mapper)
+        with self.features.held_still() as features:
+            yield from self.score(typed, mapper, features)
 
-    def score(self, typed: Iterable[pl.DataFrame], mapper: Mapper = map) -> Iterator[Block]:
+    def score(
+        self, typed: Iterable[pl.DataFrame], mapper: Mapper = map, features: Features | None = None
+    ) -> Iterator[Block]:
         """Blocks of typed rows, in order, each with its (rows, labels) probabilities."""
         size = max(1, SCORES_PER_BLOCK // len(self.labels))
         waiting = deque[pl.DataFrame]()
 
         def blocks() -> Iterator[pl.DataFrame]:
-            for block in (block for frame in typed for block in self._completed(frame).iter_slices(size)):
-                waiting.append(block)
-                yield block.select(self.bundle.fields.names)
+            for frame in typed:
+                for block in (features or self.features).add_to(self._completed(frame)).iter_slices(size):
+                    waiting.append(block)
+                    yield block.select(self.bundle.fields.names)
 
         for scores in mapper(_BlockScorer(self.workspace, self.version, self.bundle), blocks()):
             yield waiting.popleft(), scores
@@ -121,8 +125,7 @@ class Model:
         recipe = self.bundle.manifest.recipe
         typed = with_constants(typed, recipe.table)
         left_out = [column for column in input_columns(recipe.table, recipe.views) if column.name not in typed.columns]
-        typed = typed.with_columns(column.blank(len(typed)) for column in left_out)
-        return self.features.add_to(typed)
+        return typed.with_columns(column.blank(len(typed)) for column in left_out)
 
 
 @dataclass(frozen=True)
