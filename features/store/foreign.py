@@ -5,6 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from . import feast_import  # noqa: F401
+
+# isort: split
 import polars as pl
 from feast import FeatureStore
 from feast.online_response import TIMESTAMP_POSTFIX
@@ -14,7 +17,6 @@ from ...infra.errors import DataRefused, StoreUnreachable, UsageError
 from ..settings import View
 from ..sources.columns import INSTANT, TIME, field_columns, keys
 from ..sources.reading import convert
-from .feast_metrics import keep_feast_metrics_in_memory
 from .online import Key
 
 EXACT_IN_A_FLOAT = 2**53  # whole numbers below this
@@ -135,5 +137,4 @@ def _number_type(declared: FeastType) -> pl.DataType | None:
 
 @cache
 def _open(repository: Path) -> FeatureStore:
-    keep_feast_metrics_in_memory()
     return FeatureStore(str(repository))

@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from . import feast_import  # noqa: F401
+
+# isort: split
 import polars as pl
 import yaml
 from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueType
@@ -18,7 +21,6 @@ from ...infra.workspace import Workspace
 from ..settings import View
 from ..sources.columns import TIME
 from .feast_definitions import write_definitions_file
-from .feast_metrics import keep_feast_metrics_in_memory
 from .feast_offline import DEFINITION_TAG, PolarsJob, preferring_snapshots_in
 from .feast_online import BEGINNING, FROZEN_TAG, STORED_TAG
 from .foreign import ForeignView
@@ -52,7 +54,6 @@ class Repository:
             "batch_engine": {"type": f"{__package__}.feast_online.PackingEngine"},
             "entity_key_serialization_version": 3,
         }
-        keep_feast_metrics_in_memory()
         with workspace.lock("feast"):
             write_definitions_file(folder)
             with staged(folder / "feature_store.yaml") as draft:
