@@ -9,6 +9,7 @@ import click
 
 from ...infra.collector import collect_less_often
 from ...infra.errors import AdloomError
+from ...infra.failures import explanation
 from ...infra.interrupts import catch_signals, interruptible
 from . import data, models, operations, services
 from .terminal import PROJECT_HELP, remember_project, terminal
@@ -58,9 +59,17 @@ def run(arguments: list[str]) -> int:
     except (click.Abort, KeyboardInterrupt, SystemExit):  # Ray and Prefect turn SIGTERM into the last
         terminal.fail("Interrupted.")
         return 130
-    except (AdloomError, OSError) as error:
+    except BaseException as error:  # a panic in Polars is not an `Exception`
+        from ...infra.workspace import project_file, state_folder  # which `--help` need not wait for
+
+        state = state_folder(project_file(terminal.project_path).parent)
+        return _fail(explanation(error, state) or error)
+
+
+def _fail(error: BaseException) -> int:
+    """Say what went wrong, and give the exit status."""
+    if isinstance(error, AdloomError | OSError):
         terminal.fail(str(error))
-        return error.exit_status if isinstance(error, AdloomError) else 1
-    except Exception:
-        terminal.fail(f"{traceback.format_exc()}This is a fault in adloom.")
-        return 1
+    else:
+        terminal.fail(f"{''.join(traceback.format_exception(error))}This is a fault in adloom.")
+    return error.exit_status if isinstance(error, AdloomError) else 1

@@ -12,6 +12,7 @@ from typing import Any
 from ...features.settings import View
 from ...features.store.lookup import Lookups, materialized_views
 from ...infra.errors import AdloomError
+from ...infra.failures import explained
 from ...infra.registry import Aliases, Registry, Rollout
 from ...infra.workspace import Workspace
 from ...trainers.bundle import bundle_of
@@ -122,9 +123,10 @@ class Versions:
         if time.monotonic() < self._failures.get((model, number), (0, ""))[0]:
             return None
         try:
-            version = self.registry.version(model, number)
-            scorer = Scorer(version, bundle_of(self.workspace, version), self.lookups)
-            scorer.warm()
+            with explained(self.workspace.state):  # a panic would end the thread that follows the registry
+                version = self.registry.version(model, number)
+                scorer = Scorer(version, bundle_of(self.workspace, version), self.lookups)
+                scorer.warm()
         except Exception as error:
             log.exception("Version %s of %s did not load.", number, model)
             self._failures[model, number] = time.monotonic() + RETRY_LOAD_S, str(error)

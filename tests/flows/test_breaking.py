@@ -1,11 +1,14 @@
 """Signals in every step, a disk that fills or is read-only, damaged shards, and files of random text."""
 
+import json
 import multiprocessing
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
@@ -86,6 +89,59 @@ def test_a_disk_that_fills_gives_a_message_and_loses_nothing(folder, clicks, tmp
         failures
     )
     assert script.returncode == 0 and "version 2 trained" in recovered
+
+
+MATERIALIZING = """
+for size in 100k 3m; do
+    mount -t tmpfs -o size=$size small "$ADLOOM_STATE" || exit
+    "$0" materialize 2>&1; echo "status $?"
+    mount -o remount,size=100m "$ADLOOM_STATE"
+done
+"$0" materialize 2>&1
+"""
+
+
+def with_a_view(folder, rows):
+    folder.write("v.parquet", pl.DataFrame({"id": range(rows), "size": np.random.default_rng(0).random(rows)}))
+    return folder.configure(features={"v": {"source": "v.parquet", "entity": "id", "numeric": ["size"]}})
+
+
+def test_a_disk_that_fills_during_a_materialization_gives_one_line(folder, tmp_path, monkeypatch, private):
+    monkeypatch.setenv("ADLOOM_STATE", str(tmp_path))
+    with_a_view(folder, 100_000)
+    with folder.start(prefix=[*private, "sh", "-c", MATERIALIZING], stdout=subprocess.PIPE) as script:
+        *failures, recovered = script.stdout.read().split("status 1\n")
+    assert len(failures) == 2 and "100,000 entities" in recovered
+    for printed in failures:
+        (line,) = printed.splitlines()
+        assert line.startswith(f"The disk that holds {tmp_path}")
+
+
+def test_a_materialization_leaves_nothing_in_the_temporary_folder(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    for name in ("PROMETHEUS_MULTIPROCESS_DIR", "PROMETHEUS_MULTIPROC_DIR"):  # Feast has set them in this process
+        monkeypatch.delenv(name, raising=False)
+    with_a_view(folder, 10).cli("materialize")
+    assert list(tmp_path.iterdir()) == []
+
+
+PANICKING = """
+import polars as pl
+from adloom.flows.cli.main import main
+from adloom.flows.steps import materialize
+
+materialize.materialize = lambda *_, **__: pl.Series([2**62]).cast(pl.Datetime("ms")).cast(pl.String)
+main()
+"""
+
+
+def test_a_panic_in_polars_is_one_line_and_its_details_are_in_the_log(folder):
+    command = [sys.executable, "-c", PANICKING, "materialize", "--json"]
+    done = subprocess.run(command, cwd=with_a_view(folder, 10).root, capture_output=True, text=True, timeout=200)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "out-of-range datetime" in line
+    assert json.loads(done.stdout) == {"error": line}
+    assert "PanicException" in folder.project.workspace.log_file.read_text()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data[:-1] + bytes([data[-1] ^ 1])])

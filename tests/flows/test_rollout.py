@@ -171,6 +171,14 @@ def test_scores_that_differ_over_http_stop_the_rollout_before_any_traffic(shippe
     assert "differ from its offline scores" in shipped.promote().reasons[0]
 
 
+def test_a_version_that_panics_as_it_loads_does_not_cut_the_replica_off_from_the_registry(shipped, monkeypatch):
+    monkeypatch.setattr("adloom.flows.rollout.stages.SETTLE_S", 20)
+    with monkeypatch.context() as patch:
+        patch.setattr(Scorer, "warm", lambda self: pl.Series([2**62]).cast(pl.Datetime("ms")).cast(pl.String))
+        assert "did not load: Polars" in shipped.promote(force=True).reasons[0]
+    assert shipped.promote(force=True).outcome == "promoted"
+
+
 def test_a_version_that_fails_to_load_fails_no_request(shipped):
     (shipped.bundle_folder(2) / "weights.safetensors").write_text("cut short")
     with traffic(shipped, usual) as versions:
