@@ -1,6 +1,7 @@
 """Labels that are not simply a column: clicks in a later log, and segments in a long table."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import polars as pl
 
@@ -8,10 +9,12 @@ from ..infra.errors import DataRefused
 from .settings import RESERVED_PREFIX, LabelLog, Table, View, entity_columns
 from .sources.columns import LABEL, TIME, Column, keys, time_column
 from .sources.reading import LINE
-from .sources.snapshot import FILE
+from .sources.snapshot import FILE, thinned
 from .store.join import as_of
 
 MAX_MEMBERSHIP_TIMES = 1000
+DELAY_SAMPLE = 10_000  # events
+_SHOWN = RESERVED_PREFIX + "shown"
 _CLICKED = RESERVED_PREFIX + "clicked"
 
 
@@ -29,6 +32,16 @@ def clicks_from_log(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> 
         rows.select(*key, backwards).collect(), events.select(*key, backwards, pl.lit(1).alias(_CLICKED)), view
     )
     return found[_CLICKED].is_not_null().cast(pl.Int8).alias(LABEL)
+
+
+def usual_delay(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> timedelta:
+    """Give the median time from a row to its event."""
+    key = [column.target for column in log_columns(log)[:-1]]
+    sample = thinned(events.select(*key, TIME), DELAY_SAMPLE)
+    view = View.model_construct(entity=tuple(key), numeric=(_SHOWN,), ttl=log.within)
+    shown = as_of(sample, rows.select(*key, TIME, pl.col(TIME).to_physical().alias(_SHOWN)), view)[_SHOWN]
+    delay = pl.select((sample[TIME].to_physical() - shown).median()).item()
+    return timedelta(microseconds=delay or 0)
 
 
 def is_long(rows: pl.LazyFrame, table: Table, views: dict[str, View]) -> bool:

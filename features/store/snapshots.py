@@ -18,8 +18,10 @@ from ..sources.periods import Period
 from ..sources.reading import LINE, SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
 from ..validation.checks import Check, CheckResult, refusal, source_checks
-from ..validation.content import judge_content
+from ..validation.strays import CLOCK_SLACK
+from ..validation.times import age_check
 from .online import view_id
+from .view_checks import Earlier, judge_view, predecessor_of, record_results, refuse_view
 
 ALWAYS = datetime(1, 1, 3, tzinfo=UTC)  # the time of a static view's rows
 
@@ -40,8 +42,20 @@ def scan_view(workspace: Workspace, name: str, view: View) -> pl.LazyFrame:
     return pl.scan_parquet(snapshot_path(workspace, name, view), glob=False, hive_partitioning=False)
 
 
-def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckResult]:
-    """Read the source again if it has changed. Refused data never replaces the last accepted copy."""
+def newest_in_view(workspace: Workspace, name: str, view: View) -> datetime | None:
+    """Give the newest time in a view's last accepted copy."""
+    if not view.timestamp or not snapshot_path(workspace, name, view).exists():
+        return None
+    # A copy may have been stored before times were checked.
+    meant = pl.col(TIME).filter(pl.col(TIME) <= datetime.now(UTC) + CLOCK_SLACK)
+    return scan_view(workspace, name, view).select(meant.max()).collect().item()
+
+
+def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datetime | None = None) -> list[CheckResult]:
+    """Read the source again if it has changed. Refused data never replaces the last accepted copy.
+
+    New data is held to its `max_age` if the `present` is given.
+    """
     if view.source is None:
         return []
     files = list_files(view.source, workspace.root)
@@ -50,6 +64,7 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckR
         return []
     from ..validation.expectations import judge
 
+    registry = Registry(workspace)
     with tempfile.TemporaryDirectory(dir=workspace.folder("scratch")) as scratch:
         folder = Path(scratch) / "rows"
         sources, columns = [SourceFile(file, view.source) for file in files], view_columns(view)
@@ -58,11 +73,10 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckR
         )
         results = judge(list(source_checks(profile)))
         if not refusal(results):
+            earlier = _earlier(workspace, registry, name, view)
             rows = scan_snapshot(folder)
-            checks = [] if view.timestamp else [_unique_keys(rows, view, profile.name)]
-            results += judge_content(
-                Registry(workspace), f"view {view_id(name, view)}", view, sources, rows, columns, True, checks
-            )
+            results += judge_view(registry, name, view, sources, rows, earlier=earlier, present=present)
+        record_results(registry, name, view, results)
         if not refusal(results):
             rows = scan_snapshot(folder).drop(FILE, LINE)
             if not view.timestamp:
@@ -72,22 +86,32 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View) -> list[CheckR
     return results
 
 
-def ensure_snapshot(workspace: Workspace, name: str, view: View, fresh: bool = False) -> None:
+def ensure_snapshot(
+    workspace: Workspace, name: str, view: View, fresh: bool = False, present: datetime | None = None
+) -> None:
     """Unless it must be `fresh`, a view whose source is now refused keeps its last accepted copy, and says so."""
     try:
-        if reason := refusal(refresh_snapshot(workspace, name, view)):
-            raise DataRefused(reason)
+        refuse_view(name, refresh_snapshot(workspace, name, view, present))
     except DataRefused as error:
         if fresh or not snapshot_path(workspace, name, view).exists():
             raise
         story.say(f'View "{name}" keeps its last accepted data. {error}', "yellow")
 
 
-def _unique_keys(rows: pl.LazyFrame, view: View, source: str) -> Check:
-    keys = rows.select(view.entity).drop_nulls().collect()
-    repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
-    explanation = (
-        f"{source}: {', '.join(view.entity)} is not unique ({len(repeated):,} keys repeat, first "
-        f"{', '.join(repeated.row(0)) if len(repeated) else ''}). Keep one row per key, or give the view a timestamp."
-    )
-    return Check("repeated keys", ", ".join(view.entity), len(repeated), None, 0, explanation, source)
+def view_age_checks(workspace: Workspace, name: str, view: View, present: datetime) -> list[Check]:
+    """Hold the last accepted copy to its `max_age`, since data that does not change still grows old."""
+    newest = newest_in_view(workspace, name, view) if view.source and view.source.max_age else None
+    if not (newest and view.source and view.timestamp):
+        return []
+    return [age_check(view.source, view.timestamp, newest, present)]
+
+
+def _earlier(workspace: Workspace, registry: Registry, name: str, view: View) -> Earlier:
+    predecessor = predecessor_of(registry, name, view)
+    candidates = [view]
+    if predecessor and predecessor.source and view.source:
+        filtering = {"where", "derive", "rename"}
+        if predecessor.source.model_dump(include=filtering) == view.source.model_dump(include=filtering):
+            candidates.append(predecessor)
+    copies = [scan_view(workspace, name, own) for own in candidates if snapshot_path(workspace, name, own).exists()]
+    return Earlier(rows=copies[0] if copies else None, predecessor=predecessor)

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -27,28 +28,26 @@ def judge_content(
     keep: bool,
     checks: Sequence[Check] = (),
     extra: Sequence[Statistic] = (),
+    predecessor: str | None = None,
 ) -> list[CheckResult]:
     """`checks` are judged along with these. With `keep`, data that passes becomes the subject's baseline."""
     from .expectations import judge, judge_rows
 
     assert owner.source
-    shaping = owner.source.model_copy(update={"path": "", "max_age": None}).digest()
-    if isinstance(owner, Table):
-        shaping += owner.model_dump_json(include={"task", "label", "classes", "label_entities"})
     base = os.path.commonpath([file.path.parent for file in files])
     names = [os.path.relpath(file.path, base) for file in files]
-    drift = Drift(
-        registry, subject, owner.source.path, shaping, names, isinstance(owner, Table) or bool(owner.aggregate), extra
-    )
+    drift = Drift(registry, subject, owner, columns, files=names, extra=extra, predecessor=predecessor)
     count = count_rows(rows)
-    results = judge([*checks, *_copies(files, rows), *drift.checks(rows, count, columns)])
+    results = judge([*checks, *_copies(files, rows), *drift.checks(rows, count)])
 
     def place(row: int) -> str:
         file, line = rows.select(FILE, LINE).slice(row, 1).collect().row(0)
         return files[file].place(line)
 
     named = rows.select(**{column.name: pl.col(column.target) for column in reversed(columns)})
-    results += judge_rows(owner.expectations, named, owner.source.path, place)
+    for result in judge_rows(owner.expectations, named, owner.source.path, place):
+        # Results are stored, and the explanation of one that passed could quote keys that are no fault.
+        results.append(replace(result, check=replace(result.check, explanation="")) if result.passed else result)
     if keep and not refusal(results):
         drift.accept()
     return results

@@ -1,18 +1,19 @@
 """The statistics that drift is judged on, for each slice of a source."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 from pydantic import BaseModel
 
+from ..encoding.hashing import hash_column
 from ..settings import RESERVED_PREFIX
 from ..sources.columns import LABEL, ROW_ID, TIME, Column
-from ..sources.reading import LINE
-from ..sources.snapshot import FILE
+from ..sources.snapshot import thinned
 
 SLICE = RESERVED_PREFIX + "slice"
+_HASHED = RESERVED_PREFIX + "hash_"  # before the name of a column of keys
 SAMPLE_ROWS = 100_000  # for the shape of each column. Counts use every row.
 USUAL_KEYS = 200
 
@@ -23,7 +24,19 @@ class Reference(BaseModel):
     """What is usual for each column. Every slice is measured against the same one."""
 
     ranges: dict[str, tuple[float, float, float]] = {}  # least, median, most
-    keys: dict[str, list[str]] = {}  # commonest first
+    key_hashes: dict[str, list[int]] = {}  # commonest first
+
+    def without(self, columns: Collection[str]) -> "Reference":
+        return Reference(
+            ranges={name: usual for name, usual in self.ranges.items() if name not in columns},
+            key_hashes={name: usual for name, usual in self.key_hashes.items() if name not in columns},
+        )
+
+    def completed(self, sample: pl.DataFrame, columns: Sequence[Column]) -> "Reference":
+        """Add what is usual in the sample, for the columns that this does not know."""
+        known = {*self.ranges, *self.key_hashes}
+        added = reference_of(sample, [column for column in columns if column.target not in known])
+        return Reference(ranges=self.ranges | added.ranges, key_hashes=self.key_hashes | added.key_hashes)
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,14 @@ class Statistic:
         return math.sqrt(max(usual if self.kind == "rate" else usual * (1 - usual), 1 / rows) / rows)
 
 
+def sample_of(rows: pl.LazyFrame, columns: Sequence[Column]) -> pl.DataFrame:
+    """Take evenly spaced rows, and add the hash of each key. A baseline holds only those."""
+    sample = thinned(rows, SAMPLE_ROWS)
+    keyed = [column.target for column in columns if sample[column.target].dtype == pl.String]
+    hashed = sample.with_columns(pl.Series(_HASHED + name, hash_column(sample[name])) for name in keyed)
+    return hashed.with_columns(pl.when(pl.col(name).is_not_null()).then(pl.col(_HASHED + name)) for name in keyed)
+
+
 def reference_of(sample: pl.DataFrame, columns: Sequence[Column]) -> Reference:
     """A key is usual if it recurs, and in several slices: one day's invoice numbers are not."""
     reference, queries = Reference(), {}
@@ -63,11 +84,11 @@ def reference_of(sample: pl.DataFrame, columns: Sequence[Column]) -> Reference:
         if values.dtype == pl.Float64 and len(finite := values.filter(values.is_finite())):
             reference.ranges[column.target] = (finite.min(), finite.median(), finite.max())  # pyright: ignore
         elif values.dtype == pl.String:
-            counts = sample.lazy().group_by(key=pl.col(column.target)).agg(rows=pl.len(), recurs=recurs)
+            counts = sample.lazy().group_by(key=pl.col(_HASHED + column.target)).agg(rows=pl.len(), recurs=recurs)
             usual = counts.drop_nulls().filter(pl.col("rows") >= 10, "recurs")
             queries[column.target] = usual.sort("rows", "key", descending=True).head(USUAL_KEYS)
     for target, usual in zip(queries, pl.collect_all(queries.values()), strict=True):
-        reference.keys[target] = usual["key"].to_list()
+        reference.key_hashes[target] = usual["key"].to_list()
     return reference
 
 
@@ -76,7 +97,8 @@ def statistics_for(schema: pl.Schema, columns: Sequence[Column], reference: Refe
         label = pl.col(LABEL).list.len() if schema[LABEL] == pl.List else pl.col(LABEL)
         yield Statistic("label rate", None, label.mean(), 2, "rate" if schema[LABEL] == pl.List else "odds", exact=True)
     if ROW_ID in schema or TIME in schema:  # otherwise equal rows may well be different events
-        identity = pl.col(ROW_ID) if ROW_ID in schema else pl.struct(pl.exclude(FILE, LINE, SLICE)).hash()
+        declared = {column.target for column in columns} | ({LABEL} & set(schema))
+        identity = pl.col(ROW_ID) if ROW_ID in schema else pl.struct(sorted(declared)).hash()
         repeated = (identity.count() - identity.drop_nulls().n_unique()) / pl.len()
         yield Statistic("share of repeated rows", None, repeated, 0.1, exact=True)
     for column in columns:
@@ -94,9 +116,12 @@ def statistics_for(schema: pl.Schema, columns: Sequence[Column], reference: Refe
             yield Statistic("share of zeros", name, (values == 0).mean(), 0.35)
             yield Statistic("share above the usual median", name, (values > median).mean(), 0.3)
             yield Statistic("share far outside the usual range", name, outside.mean(), 0.1)
-        elif dtype == pl.String and (keys := reference.keys.get(column.target)):
-            yield Statistic("share with a usual value", name, values.is_in(keys).mean(), 0.35)
-            yield Statistic("share with the commonest value", name, (values == keys[0]).mean(), 0.35)
+        elif dtype == pl.String and (hashes := reference.key_hashes.get(column.target)):
+            hashed = pl.col(_HASHED + column.target)
+            usual = pl.Series(hashes, dtype=pl.UInt64).implode()
+            commonest = pl.lit(hashes[0], pl.UInt64)
+            yield Statistic("share with a usual value", name, hashed.is_in(usual).mean(), 0.35)
+            yield Statistic("share with the commonest value", name, (hashed == commonest).mean(), 0.35)
 
 
 def measure(rows: pl.LazyFrame, sample: pl.DataFrame, statistics: Sequence[Statistic]) -> dict[str, Values]:

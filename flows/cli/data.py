@@ -77,14 +77,21 @@ def features(view: str | None, key: tuple[str, ...], at: str | None) -> None:
 
 
 @command
-@click.argument("run", type=int)
+@click.argument("refused", metavar="RUN|VIEW")
 @click.option("--reason", required=True, metavar="TEXT", help="Why, for the audit trail.")
 @click.option("--once", is_flag=True, help="For one run only. Default: as the new normal.")
-def accept(run: int, reason: str, once: bool) -> None:
-    """Accept the data that a run refused for its drift."""
+def accept(refused: str, reason: str, once: bool) -> None:
+    """Accept the data that a run, or a view's refresh, refused for its drift."""
     project = terminal.open_project()
-    from ..operations.acceptance import accept_run
+    from ..operations.acceptance import accept_run, accept_view
 
-    model, checks = accept_run(project, run, reason, once)
-    text = f"Accepted {'once' if once else 'as the new normal'}: {'; '.join(checks)}. Now: adloom run {model}"
-    terminal.result(text, {"model": model, "checks": checks, "once": once})
+    if refused.isdecimal():  # a view's name starts with a letter
+        model, checks = accept_run(project, int(refused), reason, once)
+        subject = {"model": model}
+        next_command = f"adloom run {model}"
+    else:
+        checks = accept_view(project, refused, reason, once)
+        subject = {"view": refused}
+        next_command = "adloom materialize"
+    text = f"Accepted {'once' if once else 'as the new normal'}: {'; '.join(checks)}. Now: {next_command}"
+    terminal.result(text, subject | {"checks": checks, "once": once})

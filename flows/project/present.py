@@ -1,33 +1,76 @@
-"""The project's present, which TTLs, windows and materialization count from."""
+"""The project's present, which TTLs, windows and materialization count from.
+
+With `now: data` it is the newest time in data that has passed its checks. Each view has its last accepted copy for
+that, and each model a note in the registry.
+"""
 
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from ...features.settings import Source, Timestamp
 from ...features.sources.files import list_files
-from ...features.sources.periods import newest_time
 from ...features.sources.reading import SourceFile
+from ...features.store.snapshots import ensure_snapshot, newest_in_view
+from ...features.validation.times import newest_meant_time
 from ...infra.errors import DataRefused
-from ...infra.workspace import Workspace
+from ...infra.registry import Registry
 from .settings import Project
 
 
 def present(project: Project) -> datetime:
+    """Give the present, once every view has taken in what new data passes its checks."""
+    if project.settings.now == "data":
+        for name, view in project.settings.features.items():
+            if view.source and view.timestamp:
+                with suppress(DataRefused):  # whoever needs that view is told what is wrong with it
+                    ensure_snapshot(project.workspace, name, view, fresh=True)
     return frozen_present(project) or datetime.now(UTC)
 
 
-def frozen_present(project: Project) -> datetime | None:
-    """The present, unless that is the clock."""
-    settings, newest = project.settings, []
+def present_of_run(project: Project, model: str) -> datetime:
+    """Give the present as it will be if the model's data passes its checks."""
+    return frozen_present(project, checking=model) or datetime.now(UTC)
+
+
+def frozen_present(project: Project, checking: str | None = None) -> datetime | None:
+    """Give the present, unless that is the clock.
+
+    For the model whose data a run is `checking`, it is the present as it will be if that data passes.
+    """
+    settings, workspace = project.settings, project.workspace
     if settings.now != "data":
         return None if settings.now == "clock" else settings.now
-    for owner in (*settings.features.values(), *settings.models.values()):
+    registry = Registry(workspace)
+    own_views = project.views_of(checking) if checking else {}
+    newest = [checked_newest(project, registry, name) for name in settings.models if name != checking]
+    newest += [newest_in_view(workspace, *view) for view in settings.features.items() if view[0] not in own_views]
+    for owner in (settings.models[checking], *own_views.values()) if checking else ():
         if owner.source and owner.timestamp:
             with suppress(DataRefused):  # that source's own checks say what is wrong with it
-                newest.append(newest_of(project.workspace, owner.source, owner.timestamp))
-    return max(filter(None, newest), default=None)
+                newest.append(newest_of(project, owner.source, owner.timestamp))
+    latest = max(filter(None, newest), default=None)
+    return latest and min(latest, datetime.now(UTC))
 
 
-def newest_of(workspace: Workspace, source: Source, timestamp: Timestamp) -> datetime | None:
-    files, cache = list_files(source, workspace.root), workspace.folder("file-times")
-    return max(filter(None, (newest_time(SourceFile(file, source), timestamp, cache) for file in files)), default=None)
+def present_apart_from_data(project: Project) -> datetime | None:
+    """Give the present, unless the data decides it."""
+    now = project.settings.now
+    if now == "clock":
+        return datetime.now(UTC)
+    return None if now == "data" else now
+
+
+def newest_of(project: Project, source: Source, timestamp: Timestamp) -> datetime | None:
+    """Give the newest time in a source as it now is, less excluded times and those that cannot be meant."""
+    files = [SourceFile(file, source) for file in list_files(source, project.workspace.root)]
+    return newest_meant_time(project.workspace, files, timestamp, present_apart_from_data(project))
+
+
+def checked_newest(project: Project, registry: Registry, model: str) -> datetime | None:
+    """Give the newest time that a model's source had when it last passed its checks."""
+    stored = registry.note(f"newest/{model}") if project.settings.models[model].timestamp else None
+    return datetime.fromisoformat(stored) if stored else None
+
+
+def record_checked_newest(registry: Registry, model: str, newest: datetime) -> None:
+    registry.set_note(f"newest/{model}", newest.isoformat())

@@ -2,18 +2,18 @@
 
 import secrets
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from ...features.labels import log_columns
 from ...features.settings import Fields, LabelLog
 from ...features.sources.columns import Column, field_columns, table_columns
 from ...features.sources.files import fingerprint, list_files
 from ...features.sources.other_files import source_like
-from ...features.sources.periods import Period, newest_time
+from ...features.sources.periods import Period, excluded_times, newest_time
 from ...features.sources.reading import SourceFile
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...infra.errors import DataRefused
-from ..project.present import frozen_present, newest_of, present
+from ..project.present import frozen_present, newest_of, present_of_run
 from .run import OpenRun
 
 
@@ -47,12 +47,13 @@ def period_of(run: OpenRun) -> Period:
     start, ends = None, [run.project.settings.now] if isinstance(run.project.settings.now, datetime) else []
     log = table.label if isinstance(table.label, LabelLog) else None
     if table.source.window:
-        now = frozen_present(run.project) or present(run.project).replace(minute=0, second=0, microsecond=0)
+        this_hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+        now = frozen_present(run.project, checking=run.name) or this_hour
         start = now - table.source.window
     if table.timestamp and (delay := log.within if log else table.label_delay):
-        known = newest_of(run.workspace, *((log.source, log.timestamp) if log else (table.source, table.timestamp)))
-        ends = [min(filter(None, (known, present(run.project), *ends))) - delay]
-    return Period(start, min(ends, default=None), table.source.exclude)
+        known = newest_of(run.project, *((log.source, log.timestamp) if log else (table.source, table.timestamp)))
+        ends = [min(filter(None, (known, present_of_run(run.project, run.name), *ends))) - delay]
+    return Period(start, min(ends, default=None), excluded_times(table))
 
 
 def log_files(run: OpenRun) -> list[SourceFile]:

@@ -1,8 +1,9 @@
 """Reads a model's sources once, and has Great Expectations judge them."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -11,11 +12,13 @@ from ...features.labels import log_columns
 from ...features.recipe import Recipe
 from ...features.settings import LabelLog, View
 from ...features.sources.columns import LABEL, Column
+from ...features.sources.periods import Period
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
 from ...features.splits import TRAINING, VALIDATION
-from ...features.store.snapshots import ensure_snapshot, refresh_snapshot
-from ...features.validation.checks import Check, CheckResult, class_checks, refusal, source_checks, table_of
+from ...features.store.snapshots import ensure_snapshot, refresh_snapshot, view_age_checks
+from ...features.store.view_checks import refuse_view
+from ...features.validation.checks import CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
 from ...infra import story
@@ -23,12 +26,13 @@ from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Version
 from ...infra.workspace import Workspace
 from ...trainers.manifest import manifest_of
-from ..project.present import newest_of, present
+from ..project.present import present, present_apart_from_data
 from ..project.settings import Project
 from .labels import settle_labels
 from .recipes import columns_to_score, draft_recipe, extra_columns
 from .run import OpenRun
 from .sources import declared_columns, log_files, period_of, source_files
+from .time_checks import TimeChecks, age_checks
 
 
 @dataclass(frozen=True)
@@ -59,18 +63,23 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
             for part, own in files.items()
         ]
         structural, log = list(profiles), snapshots / "label-log"
-        if isinstance(run.table.label, LabelLog):
-            structural.append(
-                take_snapshot(log_files(run), log_columns(run.table.label), log, run.table.label.source.path)
-            )
-        results = judge([*(check for profile in structural for check in source_checks(profile)), *_age_checks(run)])
+        if isinstance(label := run.table.label, LabelLog):
+            kept = Period(excluded=label.source.exclude).holds
+            structural.append(take_snapshot(log_files(run), log_columns(label), log, label.source.path, keep=kept))
+        results = judge([check for profile in structural for check in source_checks(profile)])
+        is_well_formed = not refusal(results)
         views = run.views | {n: run.project.settings.features[n] for n in filter(None, [run.table.label_entities])}
-        _conclude(run, results := results + check_views(run.workspace, views.items()), final=False)
+        results += check_views(run.workspace, views.items(), present_apart_from_data(run.project))
+        if not is_well_formed:
+            _conclude(run, results + judge(list(age_checks(run, views))), final=False)
+        times = TimeChecks(run, period, files, folders, log)
+        results += judge([*times.stray_checks(), *age_checks(run, views)])
+        _conclude(run, results, final=False)
         run.pinned_views.pin(views.items())
 
         for part, folder in folders.items():
             settle_labels(run, folder, log, extra, is_source=part == TRAINING)
-        results += _judge_rows(run, scan_snapshot(folders[TRAINING]), files[TRAINING], declared)
+        results += _judge_rows(run, scan_snapshot(folders[TRAINING]), files[TRAINING], declared, times)
         _conclude(run, results, final=True)
 
         for number, columns in wanted.items():
@@ -83,8 +92,10 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
     return Snapshot(folders, recipe, recipes, obstacles)
 
 
-def check_views(workspace: Workspace, views: Iterable[tuple[str, View]]) -> list[CheckResult]:
-    return [result for name, view in views for result in refresh_snapshot(workspace, name, view)]
+def check_views(
+    workspace: Workspace, views: Iterable[tuple[str, View]], now: datetime | None = None
+) -> list[CheckResult]:
+    return [result for name, view in views for result in refresh_snapshot(workspace, name, view, now)]
 
 
 def check_project(project: Project, only: str | None) -> dict[str, str | None]:
@@ -103,16 +114,25 @@ def check_project(project: Project, only: str | None) -> dict[str, str | None]:
     for name, view in project.settings.features.items():
         if not only and name not in used:
             try:
-                refusals[f"view {name}"] = ensure_snapshot(project.workspace, name, view, fresh=True)
+                refusals[f"view {name}"] = _check_unused_view(project, name, view)
             except DataRefused as error:
                 refusals[f"view {name}"] = str(error)
     return refusals
 
 
+def _check_unused_view(project: Project, name: str, view: View) -> None:
+    from ...features.validation.expectations import judge
+
+    ensure_snapshot(project.workspace, name, view, fresh=True, present=present_apart_from_data(project))
+    if view.source and view.source.max_age:
+        refuse_view(name, judge(view_age_checks(project.workspace, name, view, present(project))))
+
+
 def _judge_rows(
-    run: OpenRun, rows: pl.LazyFrame, files: list[SourceFile], declared: Sequence[Column]
+    run: OpenRun, rows: pl.LazyFrame, files: list[SourceFile], declared: Sequence[Column], times: TimeChecks
 ) -> list[CheckResult]:
-    table, checks = run.table, []
+    table = run.table
+    checks = times.absence_checks()
     if table.task == "click":
         count, positives = rows.select(pl.len(), pl.col(LABEL).cast(pl.Int64).sum()).collect().row(0)
         checks += class_checks(table.source.path, table.label_column or "the label log", count, positives)
@@ -123,7 +143,10 @@ def _judge_rows(
         if (known := run.pinned_views.scan(name, view).select(pl.col(key).unique()).collect().to_series()) is not None
     ]
     subject = f"model {run.name}"
-    return judge_content(run.registry, subject, table, files, rows, declared, run.sets_baseline, checks, coverage)
+    results = judge_content(run.registry, subject, table, files, rows, declared, run.sets_baseline, checks, coverage)
+    if run.sets_baseline and not refusal(results):
+        times.accept()
+    return results
 
 
 def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
@@ -132,20 +155,13 @@ def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
     if reason or final:
         run.record(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
         story.say_table(table_of(results))
-    if reason and run.sets_baseline and all(result.passed or result.check.subject for result in results):
-        reason += f'\nIf the change is intended: adloom accept {run.id} --reason "..."'
+    if reason and all(result.passed or result.check.subject for result in results):
+        if run.sets_baseline:
+            reason += f'\nIf the change is intended: adloom accept {run.id} --reason "..."'
+        else:
+            reason += f"\nIf the change is intended, `adloom train {run.name}` names a run for `adloom accept`."
     if reason:
         raise DataRefused(reason)
-
-
-def _age_checks(run: OpenRun) -> Iterator[Check]:
-    log = [run.table.label] if isinstance(run.table.label, LabelLog) else []
-    for owner in (run.table, *log, *run.views.values()):
-        source, timestamp = owner.source, owner.timestamp
-        if source and source.max_age and timestamp and (newest := newest_of(run.workspace, source, timestamp)):
-            age, limit = (span.total_seconds() / 3600 for span in (present(run.project) - newest, source.max_age))
-            explanation = f"{source.path}: its newest row is {age:,.1f} hours old, and max_age is {limit:g} hours."
-            yield Check("hours since the newest row", timestamp.column, age, None, limit, explanation, source.path)
 
 
 def _name(run: OpenRun, part: int) -> str:

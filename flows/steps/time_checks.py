@@ -1,0 +1,107 @@
+"""The checks of when a model's rows and labels came: stray times, missing days, silent hours and age."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from ...features.labels import log_columns, usual_delay
+from ...features.settings import LabelLog, View
+from ...features.sources.columns import TIME
+from ...features.sources.periods import HOUR_US, Period, census_of_files, census_of_rows, instant
+from ...features.sources.reading import SourceFile
+from ...features.sources.snapshot import scan_snapshot
+from ...features.splits import TRAINING
+from ...features.store.snapshots import view_age_checks
+from ...features.validation.checks import Check
+from ...features.validation.silences import Silences
+from ...features.validation.times import Times, age_check, rows_by_day
+from ..project.present import newest_of, present_apart_from_data, present_of_run, record_checked_newest
+from .run import OpenRun
+from .sources import log_files, source_files
+
+
+class TimeChecks:
+    """For a model with well-formed snapshots. A model without a timestamp gets no checks."""
+
+    def __init__(
+        self,
+        run: OpenRun,
+        period: Period,
+        files: Mapping[int, list[SourceFile]],
+        folders: Mapping[int, Path],
+        log_folder: Path,
+    ) -> None:
+        self._run = run
+        self._period = period
+        self._folders = folders
+        self._log_folder = log_folder
+        self._parts: dict[int, Times] = {}
+        self._log: Times | None = None
+        self._silences: Silences | None = None
+        table, registry = run.table, run.registry
+        if not table.timestamp:
+            return
+        for part, own in files.items():
+            if part == TRAINING and (period.start or period.end or period.excluded != table.source.exclude):
+                own = source_files(run, Period())[TRAINING]  # the snapshot lacks some times
+                census = census_of_files(own, table.timestamp, run.workspace.folder("file-times"))
+            else:
+                census = census_of_rows(scan_snapshot(folders[part]))
+            self._parts[part] = Times(
+                registry, own[0].source, table.timestamp, own, census, can_exclude=part == TRAINING
+            )
+        if isinstance(log := table.label, LabelLog):
+            census = census_of_rows(scan_snapshot(log_folder))
+            self._log = Times(registry, log.source, log.timestamp, log_files(run), census)
+            self._silences = Silences(registry, run.name, log)
+
+    def stray_checks(self) -> list[Check]:
+        present = present_apart_from_data(self._run.project)
+        checks = self._log.stray_checks(present, self._period) if self._log else []
+        for part, times in self._parts.items():
+            checks += times.stray_checks(present, self._period if part == TRAINING else Period())
+        return checks
+
+    def absence_checks(self) -> list[Check]:
+        if not self._parts:
+            return []
+        elsewhere: set[date] = set()
+        for part, times in self._parts.items():
+            if part != TRAINING:
+                elsewhere.update(rows_by_day(times.census))
+        checks = self._parts[TRAINING].day_checks(self._period, elsewhere)
+        if self._silences:
+            log = self._silences.log
+            events = scan_snapshot(self._log_folder)
+            # A key's events come in bursts, and only the first of them decides a label.
+            keys = pl.struct(column.target for column in log_columns(log)[:-1])
+            hourly = events.group_by(hour=pl.col(TIME).to_physical() // HOUR_US).agg(rows=keys.n_unique()).collect()
+            rows = pl.concat(times.census for times in self._parts.values())
+            delay = partial(usual_delay, scan_snapshot(self._folders[TRAINING]), events, log)
+            checks += self._silences.checks(rows, hourly, self._period, delay)
+        return checks
+
+    def accept(self) -> None:
+        """Once the data has passed, the next is held to it, and it may move the present."""
+        for passed in filter(None, (*self._parts.values(), self._log, self._silences)):
+            passed.accept()
+        if self._parts and self._run.project.settings.now == "data":
+            newest = self._parts[TRAINING].census.select(pl.max("newest")).item()
+            record_checked_newest(self._run.registry, self._run.name, instant(newest))
+
+
+def age_checks(run: OpenRun, views: Mapping[str, View]) -> Iterator[Check]:
+    """Hold the model's source, its label log and its views' accepted copies to their `max_age`."""
+    log = [run.table.label] if isinstance(run.table.label, LabelLog) else []
+    if not any(owner.source and owner.source.max_age for owner in (run.table, *log, *views.values())):
+        return
+    present = present_of_run(run.project, run.name)
+    for owner in (run.table, *log):
+        source, timestamp = owner.source, owner.timestamp
+        if source.max_age and timestamp and (newest := newest_of(run.project, source, timestamp)):
+            yield age_check(source, timestamp, newest, present)
+    for name, view in views.items():
+        yield from view_age_checks(run.workspace, name, view, present)
