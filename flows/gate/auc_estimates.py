@@ -39,6 +39,7 @@ class AucSum:
     parts: np.ndarray | float = 0.0  # the observed share of the error
     expected_variances: np.ndarray | float = 0.0
     expected_third_moment: float = 0.0
+    hidden_third_moment: float = 0.0  # the part of the expected one that the groups are too few to show
     lone_classes: list[LoneClass] = field(default_factory=list)
 
     def add(self, other: "AucSum") -> None:
@@ -46,6 +47,7 @@ class AucSum:
         self.parts = self.parts + other.parts
         self.expected_variances = self.expected_variances + other.expected_variances
         self.expected_third_moment += other.expected_third_moment
+        self.hidden_third_moment += other.hidden_third_moment
         self.lone_classes += other.lone_classes
 
     def mean(self) -> Estimate:
@@ -60,7 +62,8 @@ class AucSum:
         observed_freedom = expected**2 / float(expected_variances @ expected_variances) - 1  # Satterthwaite's
         prior_share = PRIOR_GROUPS / (PRIOR_GROUPS + observed_freedom)
         variance = max(observed, (1 - prior_share) * observed + prior_share * expected)
-        third_moment = (1 - prior_share) * float(np.square(parts) @ parts) + prior_share * self.expected_third_moment
+        observed_third_moment = float(np.square(parts) @ parts) + self.hidden_third_moment
+        third_moment = (1 - prior_share) * observed_third_moment + prior_share * self.expected_third_moment
         return Estimate(
             value=float(np.mean(self.values)),
             error=math.sqrt(variance) / labels,
@@ -116,7 +119,10 @@ def label_auc(
         total.parts += _uncentred(sums, shares)
         variance_shares = _variance_shares(shares, sizes[other] / sizes[other].sum(), count, correlation)
         total.expected_variances += variance * variance_shares
-        total.expected_third_moment += third_moment * float(variance_shares.sum()) ** 2
+        third_moment_of_mean = third_moment * float(variance_shares.sum()) ** 2
+        total.expected_third_moment += third_moment_of_mean
+        # Two values lie symmetrically about their mean, so n groups hide about 2/n of the skew.
+        total.hidden_third_moment += third_moment_of_mean * min(1.0, 2 * float(shares @ shares))
     return total
 
 
@@ -140,7 +146,7 @@ def _uncentred(sums: np.ndarray, shares: np.ndarray) -> np.ndarray:
 def _expected_moments(versions: Sequence[np.ndarray]) -> list[tuple[float, float]]:
     """The variance and third moment of the placement of a positive, and of a negative, judged from the scores alone.
 
-    A class may fall where either version's probabilities put it, or anywhere. The widest of these is taken.
+    A class may fall where either version's probabilities put it, or anywhere. The largest moments are taken.
     """
     rows = len(versions[0])
     sample = np.random.default_rng(0).integers(rows, size=SAMPLE_ROWS) if rows > SAMPLE_ROWS else slice(None)
@@ -155,8 +161,9 @@ def _expected_moments(versions: Sequence[np.ndarray]) -> list[tuple[float, float
         weights /= weights.sum(axis=1, keepdims=True)
         centred = sign * (ranks - (weights @ ranks)[:, None])
         weighted_squares = weights * centred * centred
-        widest = weighted_squares.sum(axis=1).argmax()
-        moments.append((float(weighted_squares[widest].sum()), float(weighted_squares[widest] @ centred[widest])))
+        variances = weighted_squares.sum(axis=1)
+        third_moments = (weighted_squares * centred).sum(axis=1)
+        moments.append((float(variances.max()), float(max(third_moments, key=abs))))
     return moments
 
 
