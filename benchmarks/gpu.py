@@ -7,6 +7,7 @@ import argparse
 import sys
 import time
 import types
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 sys.modules.setdefault("adloom", types.ModuleType("adloom")).__path__ = [str(Path(__file__).parents[1])]
 
 from adloom.features.rows import Examples, Ragged, Rows
+from adloom.trainers.loop.device import choose_device, first_sentence
 from adloom.trainers.loop.fit import Trainer
 from adloom.trainers.metrics.auc import auc
 from adloom.trainers.models.network import predict_logits
@@ -46,6 +48,7 @@ def ours(backbone: str, device: str, train: Examples, test: Examples) -> tuple[f
     settings = Training(0, 2, 2, BATCH, 1e-3, 0.01, 1000.0, 300.0, optimizer="adam", device=device)
     trainer = Trainer(shape, settings, train, generate(10_000, 2))
     *_, last = trainer.epochs()
+    print(f"adloom's {backbone} trained on {trainer.device}.", file=sys.stderr)
     return last.rows / last.seconds, np.concatenate([*predict_logits(trainer.best_network(), test.rows)])[:, 0]
 
 
@@ -65,6 +68,19 @@ class DenseDeepFM(nn.Module):
         return hidden.float()[:, 0] + pairs + first_order.sum((1, 2))
 
 
+def compiled_if_possible(model: nn.Module, ids: Tensor) -> Callable[[Tensor], Tensor]:
+    """Compiling needs a C compiler, which a bare host may lack."""
+    try:
+        compiled = torch.compile(model)
+        compiled(ids).sum().backward()
+    except Exception as error:
+        print(f"The dense loop runs uncompiled: {first_sentence(error)}.", file=sys.stderr)
+        return model
+    finally:
+        model.zero_grad()
+    return compiled
+
+
 def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarray]:
     """One table, dense Adam, bfloat16, and on a GPU torch.compile and a CUDA graph. Its AUC is of its better epoch."""
 
@@ -74,10 +90,8 @@ def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarr
 
     ids, clicks, cuda = bucketed(train.rows), torch.tensor(train.targets(1)[:, 0], device=device), device == "cuda"
     model, batch, scores = DenseDeepFM().to(device), torch.arange(BATCH, device=device), []
-    optimizer, forward = (
-        torch.optim.Adam(model.parameters(), 1e-3, fused=True, capturable=cuda),
-        torch.compile(model, disable=not cuda),
-    )
+    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True, capturable=cuda)
+    forward = compiled_if_possible(model, ids[batch]) if cuda else model
 
     def step() -> None:
         nn.functional.binary_cross_entropy_with_logits(forward(ids[batch]), clicks[batch]).backward()
@@ -104,15 +118,16 @@ def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarr
 
 
 def main() -> None:
-    device, parser = "cuda" if torch.cuda.is_available() else "cpu", argparse.ArgumentParser(description=__doc__)
+    chosen = choose_device("auto")
+    device = chosen.kind
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000 if device == "cuda" else 200_000)
     parser.add_argument("--backbones", nargs="*", default=["deepfm"])
     arguments = parser.parse_args()
     train, test = generate(arguments.rows, 0), generate(50_000, 1)
     truth, results = test.targets(1)[:, 0] > 0, {"dense PyTorch": dense(device, train, test)}
     results |= {f"adloom, {name}": ours(name, device, train, test) for name in arguments.backbones}
-    where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
-    print(f"| on {where} | rows/s | ratio | AUC |\n|{' --- |' * 4}")
+    print(f"| on {chosen} | rows/s | ratio | AUC |\n|{' --- |' * 4}")
     for name, (rate, scores) in results.items():
         print(f"| {name} | {rate:,.0f} | {rate / results['dense PyTorch'][0]:.1f}× | {auc(scores, truth):.4f} |")
     if device == "cuda":

@@ -15,16 +15,20 @@ DRIVER_CARDS = Path("/proc/driver/nvidia/gpus")  # NVIDIA's Linux driver keeps a
 
 @dataclass(frozen=True)
 class Device:
+    """Where training runs. As text, it ends the training step's line."""
+
     kind: Literal["cpu", "cuda"] = "cpu"
     card: str | None = None  # the GPU's product name
     gpu_fault: str | None = None  # why a GPU that is present is not used
+    compile_fault: str | None = None  # why the step ran uncompiled, where it was to be compiled
 
     def __str__(self) -> str:
-        if self.kind == "cuda":
-            return f"the GPU ({self.card})"
+        text = f"the GPU ({self.card})" if self.kind == "cuda" else "the CPU"
         if self.gpu_fault:
-            return f"the CPU, because torch cannot use the GPU ({self.gpu_fault})"
-        return "the CPU"
+            text += f", because torch cannot use the GPU ({self.gpu_fault})"
+        if self.compile_fault:
+            text += f", uncompiled, because torch.compile failed ({self.compile_fault})"
+        return text
 
 
 def choose_device(setting: str) -> Device:

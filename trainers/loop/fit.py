@@ -86,7 +86,13 @@ class Trainer:
         positives = int(np.count_nonzero(np.diff(training.labels.offsets)))
         rows = positives + (len(training) - positives) * settings.negative_rate
         self._optimizer = Optimizer(self._network, shape, settings, counts, rows, start[1] if start else None)
-        self._step = make_step(self._network, self._optimizer, settings, fixed_shapes=not shape.lists)
+        self._step = make_step(
+            self._network,
+            self._optimizer,
+            settings,
+            fixed_shapes=not shape.lists,
+            may_compile=not self.device.compile_fault,
+        )
         self._training = Feed(training, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
         self._validation = Feed(validation, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
         cuda = device.type == "cuda"
@@ -185,6 +191,8 @@ class Trainer:
                 progress.steps = steps
                 pause(self)
         progress.steps = 0
+        if self._step.compile_fault:
+            self.device = replace(self.device, compile_fault=self._step.compile_fault)
         if steps % every and not self.settings.averaging:
             self._average.update()
         if self._network.bias.is_cuda:

@@ -92,6 +92,8 @@ class Optimizer:
         for own, saved in zip(self._running(), state["tensors"], strict=True):
             own.copy_(saved)
         for rule, saved in zip(self._rules, state["rules"], strict=True):
+            if isinstance(rule, torch.optim.AdamW):  # its saved options, such as `capturable`, suit another device
+                saved = saved | {"param_groups": rule.state_dict()["param_groups"]}
             rule.load_state_dict(saved)
 
     def _learnt(self) -> dict[str, Tensor]:

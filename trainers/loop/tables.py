@@ -1,5 +1,6 @@
 """Row-wise Adagrad that touches only the rows in the batch, and carries their L2."""
 
+from importlib import import_module
 from typing import NamedTuple
 
 import torch
@@ -28,7 +29,8 @@ class TouchedRows:
     def __init__(self, table: Table, rate: float, prior: Prior, shares: Tensor) -> None:
         """`shares` is the part of its id's λ that one occurrence carries. From here on, autograd stops at the table."""
         self.weight, self.rate, self.prior, self.shares = table.weight.requires_grad_(False), rate, prior, shares
-        self.squares, self.fused = torch.zeros_like(shares), not shares.is_cuda
+        self.squares = torch.zeros_like(shares)
+        self.fused = not shares.is_cuda and _has_numba()
         self._pending, self._lookup = torch.zeros_like(shares), None
         table.register_forward_hook(self._remember)
         if self.fused:  # loads the kernel now, and not inside the first epoch
@@ -63,11 +65,20 @@ class TouchedRows:
         self.weight.scatter_add_(0, ids.unsqueeze(1).expand_as(gradients), gradients)
 
     def _fused(self, *touched: Tensor) -> None:
-        from .table_kernel import update_rows  # a GPU host may have no Numba
+        from .table_kernel import update_rows
 
         state = self.prior.strengths, self.shares, self.prior.information, self.squares, self._pending
         arrays = [tensor.detach().contiguous().numpy() for tensor in (self.weight, *touched, *state)]
         update_rows(self.rate, EPSILON, *arrays)
+
+
+def _has_numba() -> bool:
+    """A bare GPU host may lack it. The CPU then takes the plain step, which is the same and slower."""
+    try:
+        import_module("numba")
+    except ImportError:
+        return False
+    return True
 
 
 def _squared_lengths(rows: Tensor) -> Tensor:
