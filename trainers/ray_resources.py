@@ -1,32 +1,116 @@
-"""Decides which device Ray Train's workers use, and checks that Ray has room for them."""
+"""Finds Ray Train's workers a device: asks a cluster for the nodes that it lacks, and tries a GPU before using it."""
+
+import json
+import time
+from typing import Any
 
 import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
+from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.exceptions import RayError
+from ray.experimental.internal_kv import _internal_kv_get
+from ray.util.placement_group import placement_group, remove_placement_group
 
-from ..infra.errors import UsageError
+from ..infra import story
+from ..infra.errors import AdloomError, UsageError
 from .loop.device import Device, first_sentence, probe_gpu, require_setting
 from .settings import Training
 
+WAIT_FOR_WORKERS_S = 900  # a GPU machine can take ten minutes to boot and pull its image
+WAIT_FOR_A_START_S = 120  # while no node is on its way. One that is only restarting comes back unannounced
+AUTOSCALER_ANSWERS_S = 20  # it looks at what is asked for every five seconds
+POLL_S = 0.5
 
-def choose_device_on_ray(settings: Training, *, reserved_cpus: int) -> Device:
-    """Ray counts cards that torch may be unable to use, so a task that holds one tries it first."""
-    resources = ray.cluster_resources()
-    cpus = int(resources.get("CPU", 0))
-    gpus = int(resources.get("GPU", 0))
+
+def choose_device_on_ray(settings: Training, *, reserved_cpus: int, can_grow: bool) -> Device:
+    """Returns once Ray has room for the workers on that device. Ray Train itself would wait for ever.
+
+    `reserved_cpus` are serving's. `can_grow` is true of a cluster, which nodes may join.
+    """
     device = Device()
-    if settings.device != "cpu" and gpus:
+    if settings.device == "cuda" or (settings.device == "auto" and _total("GPU")):
+        _require("GPU", settings.workers, reserved=0, can_grow=can_grow)
         device = require_setting(settings.device, _probe())
-    use_gpu = settings.device == "cuda" or device.kind == "cuda"
-    if settings.workers > (gpus if use_gpu else cpus - reserved_cpus):
-        serving = f", of which serving may take {reserved_cpus}," if reserved_cpus else ""
-        raise UsageError(
-            f"train asks for {settings.workers} {'GPU' if use_gpu else 'CPU'} worker(s), and Ray has {cpus} CPUs"
-            f"{serving} and {gpus} GPUs. Change train.workers or train.device."
-        )
+    elif settings.device == "auto" and can_grow and _has_autoscaler():
+        device = _gpu_from_autoscaler(settings.workers)
+    if device.kind == "cpu":
+        _require("CPU", settings.workers, reserved=reserved_cpus, can_grow=can_grow)
     return device
 
 
+def _require(resource: str, workers: int, *, reserved: int, can_grow: bool) -> None:
+    needed = workers + reserved
+    if can_grow and _total(resource) < needed:
+        story.say(f"  Asking the Ray cluster for {needed} {resource}(s). It has {_total(resource)}.")
+        _ask_for(resource, needed, patience_s=WAIT_FOR_A_START_S)
+    if (total := _total(resource)) >= needed:
+        return
+    serving = f", of which serving may take {reserved}" if reserved else ""
+    problem = f"train asks for {workers} {resource} worker(s), and Ray has {total} {resource}s{serving}."
+    if can_grow and _is_starting_nodes():
+        raise AdloomError(f"{problem} Its new nodes did not start in {WAIT_FOR_WORKERS_S} s. See `ray status`.")
+    if can_grow:
+        problem += " The cluster was asked for more, and started none."
+    raise UsageError(f"{problem} Change train.workers or train.device.")
+
+
+def _gpu_from_autoscaler(workers: int) -> Device:
+    """An autoscaler does not tell which machines it could start, so the only way to find out is to ask for one."""
+    story.say("  Asking the Ray cluster's autoscaler for a GPU. `train.device: cpu` skips this.")
+    _ask_for("GPU", workers, patience_s=AUTOSCALER_ANSWERS_S)
+    gpus = _total("GPU")
+    if gpus >= workers:
+        return _probe()
+    if gpus or _is_starting_nodes():
+        return Device(gpu_fault=f"the cluster started {gpus} of the {workers} that it was asked for")
+    return Device()
+
+
+def _ask_for(resource: str, count: int, *, patience_s: float) -> None:
+    """Waits until the cluster has that many, busy or not: for `patience_s`, or longer while it is starting nodes.
+
+    A placement group is a demand that autoscalers act on. Unlike `request_resources`, it replaces no one else's
+    demand, and it ends with this process.
+    """
+    demand = placement_group([{resource: 1}] * count)
+    started = time.monotonic()
+    try:
+        while _total(resource) < count:
+            deadline = started + (WAIT_FOR_WORKERS_S if _is_starting_nodes() else patience_s)
+            time.sleep(POLL_S)
+            if time.monotonic() > deadline:
+                return
+    finally:
+        remove_placement_group(demand)
+
+
+def _total(resource: str) -> int:
+    return int(ray.cluster_resources().get(resource, 0))
+
+
+def _has_autoscaler() -> bool:
+    """A cluster of fixed size runs one too, which only watches. It knows no node's instance, or its type."""
+    if is_autoscaler_v2():
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        return any(node.instance_id for node in (*status.active_nodes, *status.idle_nodes))
+    return any(not name.startswith("node_") for name in _report_of_autoscaler_v1().get("active_nodes", ()))
+
+
+def _is_starting_nodes() -> bool:
+    if is_autoscaler_v2():
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        return bool(status.pending_launches or status.pending_nodes)
+    report = _report_of_autoscaler_v1()
+    return bool(report.get("pending_launches") or report.get("pending_nodes"))
+
+
+def _report_of_autoscaler_v1() -> dict[str, Any]:
+    """What `ray status` prints from. Ray has no public call for it."""
+    return json.loads(_internal_kv_get(b"__autoscaling_status") or "{}").get("autoscaler_report", {})
+
+
 def _probe() -> Device:
+    """Ray counts cards that torch may be unable to use, so a task that holds one tries it."""
     task = ray.remote(num_cpus=0, num_gpus=1, max_retries=0)(_probe_held_card)
     try:
         return ray.get(task.remote())

@@ -38,7 +38,8 @@ class Cluster:
 
 def run_job_on_ray(job: Job, output: Path, report: Callable[[Epoch], None], cluster: Cluster | None) -> None:
     """As `run_job`. Ray must be connected."""
-    device = choose_device_on_ray(job.settings, reserved_cpus=cluster.reserved_cpus if cluster else 0)
+    reserved_cpus = cluster.reserved_cpus if cluster else 0
+    device = choose_device_on_ray(job.settings, reserved_cpus=reserved_cpus, can_grow=cluster is not None)
     job = replace(job, device=device)
     use_gpu = device.kind == "cuda"
     if cluster is None:
