@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -5,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from adloom.flows.gate.evidence import Comparison, Contender, Evidence
 from adloom.flows.gate.settings import GateSettings
-from adloom.flows.gate.statistics import holm
-from adloom.flows.gate.verdict import decide
+from adloom.flows.gate.statistics import Estimate, holm
+from adloom.flows.gate.verdict import Verdict, decide
 from adloom.trainers.metrics.scored import Scored
 
 
@@ -82,6 +84,7 @@ def test_rows_that_all_belong_to_one_group_prove_nothing():
         (lambda logits: logits * 0 - 0.8, {}, "min_auc"),
         (lambda logits: logits, {"min_auc": 0.9}, "min_auc"),
         (lambda logits: logits + 1, {}, "calibration"),
+        (lambda logits: logits - 1, {}, "calibration"),
         (lambda logits: logits, {"max_auc": 0.6}, "max_auc"),
         (lambda logits: logits, {"max_bundle_mb": 1}, "max_bundle_mb"),
         (lambda logits: logits, {"max_scoring_ms": 1}, "max_scoring_ms"),
@@ -128,22 +131,23 @@ def test_versions_are_compared_on_shared_labels_and_one_that_breaks_is_named():
     assert failed(verdict) == ["labels"] and "1 of 19 labels" in verdict.reasons[0] and "s3" in verdict.reasons[0]
 
 
-def test_ten_challengers_each_worse_by_half_the_margin_cannot_slide_down():
-    world, settings = World(20_000), GateSettings(margin=0.004)
+def test_challengers_that_are_each_a_little_worse_cannot_slide_down():
+    """Each loses a fifth of the margin, which the test against the champion lets pass. Together they lose four."""
+    world, settings = World(20_000), GateSettings(margin=0.01)
     anchor = champion = world.version(1, 0)
     direction = world.random.normal(size=20_000)
-    best = roc_auc_score(world.truth[0], world.logits[0])
-    for number in range(2, 12):
-        noise = next(
-            n
-            for n in np.arange(0, 2, 0.02)
-            if roc_auc_score(world.truth[0], world.logits[0] + n * direction)
-            < best - (number - 1) * settings.margin / 2
-        )
-        challenger = world.version(number, 0, lambda logits, noise=noise: logits + noise * direction)
-        if decide(Evidence(challenger, champion, anchor), settings).passed:
-            champion = challenger
-    assert roc_auc_score(world.truth[0], champion.scored.matrix[0]) > best - 2 * settings.margin
+    noises = np.linspace(0, 1, 21)
+    areas = np.array([roc_auc_score(world.truth[0], world.logits[0] + noise * direction) for noise in noises])
+    for step in range(1, 21):
+        noise = np.interp(step * settings.margin / 5, areas[0] - areas, noises)
+        challenger = world.version(step + 1, 0, lambda logits, noise=noise: logits + noise * direction)
+        without_anchor = decide(Evidence(challenger, champion), settings)
+        if not decide(Evidence(challenger, champion, anchor), settings).passed:
+            break
+        champion = challenger
+    assert without_anchor.passed  # so nothing but the anchor has stopped the descent
+    loss = areas[0] - roc_auc_score(world.truth[0], champion.scored.matrix[0])
+    assert settings.margin / 2 < loss < 1.5 * settings.margin
 
 
 def test_a_challenger_level_with_the_champion_is_still_held_to_the_last_clear_winner():
@@ -162,3 +166,93 @@ def test_on_scrambled_labels_a_model_that_knows_nothing_is_not_promoted_for_bein
     world.truth[0] = world.random.permutation(world.truth[0])
     flat = world.version(1, 0, lambda logits: logits / 1000 - 0.8)
     assert failed(decide(Evidence(Contender(2, flat.scored), flat), GateSettings())) == ["min_auc"]
+
+
+def test_a_first_model_that_beats_chance_only_by_luck_is_rejected():
+    world = World(400)
+    guesses = (world.version(1, 1, lambda logits: (logits - world.logits) / 100 - 0.8) for _ in range(20))
+    verdicts = [decide(Evidence(guess), GateSettings()) for guess in guesses]
+    lucky = [verdict for verdict in verdicts if 0.5 < verdict.auc.value < 0.53]
+    assert lucky and all(failed(verdict) == ["min_auc"] for verdict in lucky)
+
+
+@pytest.mark.parametrize(("champions_noise", "failures"), [(0, []), (3, ["max_auc"])])
+def test_an_auc_above_the_ceiling_passes_only_beside_a_champion_that_is_near_it(champions_noise, failures):
+    world = World(4000)
+    evidence = Evidence(world.version(2, 0), world.version(1, champions_noise))
+    assert failed(decide(evidence, GateSettings(max_auc=0.7))) == failures
+
+
+@pytest.mark.parametrize(("champions_shift", "failures"), [(1, []), (0.5, ["calibration", "logloss"])])
+def test_a_challenger_may_be_as_far_off_in_calibration_as_the_champion_and_no_further(champions_shift, failures):
+    world = World(4000)
+    new, old = world.version(2, 0, lambda s: s + 1), world.version(1, 0, lambda s: s + champions_shift)
+    assert failed(decide(Evidence(new, old), GateSettings())) == failures
+
+
+def test_calibration_and_log_loss_count_rows_by_their_weight():
+    world, heavy = World(20_000), np.arange(20_000) < 400
+    evidence = Evidence(world.version(2, 0, lambda logits: logits + 1.2 * heavy), world.version(1, 0))
+    assert failed(decide(evidence, GateSettings())) == []
+    weighted = replace(evidence, weights=np.where(heavy, 1000.0, 1.0))
+    assert failed(decide(weighted, GateSettings())) == ["calibration", "logloss"]
+
+
+@pytest.mark.parametrize("rare", ["positives", "negatives"])
+def test_too_few_of_either_class_among_the_rows_that_the_champion_never_saw_are_inconclusive(rare):
+    world = World(4000)
+    common = world.truth[0] if rare == "negatives" else ~world.truth[0]
+    unseen = common | (np.cumsum(~common) <= 29)
+    champion = Contender(1, world.version(1, 2).scored.where(unseen))
+    verdict = decide(Evidence(world.version(2, 0), champion), GateSettings())
+    assert verdict.outcome == "inconclusive" and "29 of them" in verdict.reasons[0]
+
+
+def test_a_slice_or_label_with_too_few_positives_is_listed_and_not_judged():
+    world = World(4000, 2)
+    world.truth[1] &= np.cumsum(world.truth[1]) <= 29
+    new = world.version(2, 0, lambda logits: logits * [[1], [-1]])
+    findings = {f.check: f for f in decide(Evidence(new, world.version(1, 0)), GateSettings()).findings}
+    assert findings["labels"].passed and "Too small to judge: 1." in findings["labels"].message
+
+    world = World(4000)
+    rows = np.flatnonzero(~world.truth[0] | (np.cumsum(world.truth[0]) <= 29))
+    evidence = Evidence(world.version(2, 0, lambda logits: -logits), world.version(1, 0), slices=[("rare", rows)])
+    findings = {f.check: f for f in decide(evidence, GateSettings()).findings}
+    assert findings["slices"].passed and "Too small to judge: rare." in findings["slices"].message
+
+
+def test_a_hundred_slices_of_equal_versions_raise_no_alarm_by_chance():
+    world = World(20_000)
+    slices = [(str(index), rows) for index, rows in enumerate(np.arange(20_000).reshape(100, -1))]
+    evidence = Evidence(world.version(2, 0.5), world.version(1, 0.5), slices=slices)
+    assert failed(decide(evidence, GateSettings(slice_margin=0))) == []
+
+
+def test_a_significant_loss_is_rejected_even_within_the_margin():
+    world = World()
+    verdict = decide(Evidence(world.version(2, 0.3), world.version(1, 0)), GateSettings(margin=0.02))
+    assert verdict.gain.lower > -0.02 and failed(verdict) == []
+    assert verdict.outcome == "rejected"
+
+
+def test_only_a_significant_gain_a_first_model_or_a_forced_one_becomes_the_anchor():
+    level = Verdict("promoted", [], gain=Estimate(value=0.001, error=0.001, freedom=1000))
+    assert not level.clear_win
+    assert replace(level, gain=Estimate(value=0.002, error=0.001, freedom=1000)).clear_win
+    assert replace(level, gain=None).clear_win
+    assert replace(level, forced=True).clear_win
+
+
+def test_the_rollout_is_told_how_the_mean_score_moved_on_the_holdout():
+    world = World(4000)
+    verdict = decide(Evidence(world.version(2, 0), world.version(1, 0, lambda logits: logits - 1)), GateSettings())
+    assert verdict.score_ratio == pytest.approx(expit(world.logits).mean() / expit(world.logits - 1).mean(), rel=1e-4)
+
+
+def test_a_measured_gain_is_not_promoted_while_a_loss_of_the_margin_is_not_ruled_out():
+    world = World(1000)
+    versions = [world.version(number, 0.4) for number in (1, 2)]
+    old, new = sorted(versions, key=lambda version: roc_auc_score(world.truth[0], version.scored.matrix[0]))
+    verdict = decide(Evidence(new, old), GateSettings())
+    assert verdict.gain.value > 0 and verdict.outcome == "inconclusive"
