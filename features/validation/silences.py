@@ -1,6 +1,6 @@
-"""Finds the hours in which a label log is silent though rows came, which would make those rows negatives."""
+"""Finds the hours in which rows came but no positive label did, which would make all those rows negatives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -9,7 +9,8 @@ import polars as pl
 from pydantic import Field
 
 from ...infra.registry import Registry
-from ..settings import LabelLog
+from ..settings import LabelLog, Source, Timestamp
+from ..sources.columns import TIME
 from ..sources.periods import HOUR_US, Period, instant, microseconds
 from .checks import Check
 from .missing_days import HABIT, LIKE, MEMORY, RECENT
@@ -37,25 +38,35 @@ class SilenceRecord(Record):
 
 
 class Silences:
-    """Judges a model's label log against the model's rows."""
+    """Judges the events of a label log, or else the positives among a source's rows, against those rows."""
 
-    def __init__(self, registry: Registry, model: str, log: LabelLog) -> None:
+    def __init__(
+        self, registry: Registry, owner: str, source: Source, timestamp: Timestamp, log: LabelLog | None = None
+    ) -> None:
+        """`owner` names the model or view, and `source` and `timestamp` are those of its rows."""
         self.registry = registry
         self.log = log
-        self.subject = f"label {times_subject(log.source, log.timestamp)} of {model}"
+        if log:
+            source = log.source
+            timestamp = log.timestamp
+        self.path = source.path
+        self.subject = f"label {times_subject(source, timestamp)} of {owner}"
         self._record = SilenceRecord.load(registry, self.subject)
         self._next = self._record
 
     def checks(
-        self, rows: pl.DataFrame, events: pl.DataFrame, period: Period, usual_delay: Callable[[], timedelta]
+        self, rows: pl.DataFrame, events: pl.DataFrame, period: Period, usual_delay: Callable[[], timedelta] = timedelta
     ) -> list[Check]:
         """`rows` and `events` count their "rows" by "hour". The rows are also those outside the `period`."""
+        if events.is_empty():  # the check of classes says so
+            return []
         record = self._record
+        within = self.log.within if self.log else timedelta(0)
         silences = list(find_silences(rows, events, period, usual_delay))
         newest = instant(events.select(pl.col("hour").max()).item() * HOUR_US)
 
         def matters(silence: Silence) -> bool:
-            return period.overlaps(silence.start - self.log.within, silence.end)
+            return period.overlaps(silence.start - within, silence.end)
 
         past = [*record.silences, *(silence for silence in silences if not matters(silence))]
         older = [silence for silence in silences if silence.end < newest - RECENT and not silence.is_leading]
@@ -76,16 +87,27 @@ class Silences:
         self._next.store(self.registry, self.subject)
 
     def _check(self, silence: Silence, most: float) -> Check:
-        path = self.log.source.path
         span = f"{silence.start:%F %H:%M} to {silence.end:%F %H:%M} UTC"
-        fault = "starts after the rows do, and lacks" if silence.is_leading else "lacks"
-        explanation = (
-            f"{path} {fault} the events of {span} ({(silence.end - silence.start) // HOUR:,} hours), so rows of that "
-            "time would count as negatives. Deliver them, or add "
-            f"`exclude: [[{silence.start:%FT%H:%M}, {silence.end:%FT%H:%M}]]` to the log's source, "
-            "which leaves those rows out."
-        )
-        return Check("silent hours", span, silence.hours, None, most, explanation, path, self.subject)
+        length = f"{(silence.end - silence.start) // HOUR:,} hours"
+        exclusion = f"`exclude: [[{silence.start:%FT%H:%M}, {silence.end:%FT%H:%M}]]`"
+        if self.log:
+            fault = "starts after the rows do, and lacks" if silence.is_leading else "lacks"
+            explanation = (
+                f"{self.path} {fault} the events of {span} ({length}), so rows of that time would count as "
+                f"negatives. Deliver them, or add {exclusion} to the log's source, which leaves those rows out."
+            )
+        else:
+            explanation = (
+                f"{self.path} has rows but lacks the positives of {span} ({length}). "
+                f"Mend their labels, or add {exclusion} to the source."
+            )
+        return Check("silent hours", span, silence.hours, None, most, explanation, self.path, self.subject)
+
+
+def events_by_hour(events: pl.LazyFrame, key: Sequence[str] = ()) -> pl.DataFrame:
+    """Count events, or their keys: one key's events come in bursts, and only the first of them decides a label."""
+    count = pl.struct(key).n_unique() if key else pl.len()
+    return events.group_by(hour=pl.col(TIME).to_physical() // HOUR_US).agg(rows=count).collect()
 
 
 def find_silences(

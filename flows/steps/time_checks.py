@@ -7,16 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
-from ...features.labels import log_columns, usual_delay
+from ...features.labels import usual_delay
 from ...features.settings import LabelLog, View
-from ...features.sources.columns import TIME
-from ...features.sources.periods import HOUR_US, Period, census_of_files, census_of_rows, instant
+from ...features.sources.columns import LABEL, log_key_columns
+from ...features.sources.periods import Period, census_of_files, census_of_rows, instant
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import scan_snapshot
 from ...features.splits import TRAINING
 from ...features.store.snapshots import view_age_checks
 from ...features.validation.checks import Check
-from ...features.validation.silences import Silences
+from ...features.validation.silences import Silences, events_by_hour
 from ...features.validation.times import Times, age_check, rows_by_day
 from ..project.present import newest_of, present_apart_from_data, present_of_run, record_checked_newest
 from .run import OpenRun
@@ -56,7 +56,9 @@ class TimeChecks:
         if isinstance(log := table.label, LabelLog):
             census = census_of_rows(scan_snapshot(log_folder))
             self._log = Times(registry, log.source, log.timestamp, log_files(run), census)
-            self._silences = Silences(registry, run.name, log)
+            self._silences = Silences(registry, run.name, table.source, table.timestamp, log)
+        elif table.task == "click":
+            self._silences = Silences(registry, run.name, table.source, table.timestamp)
 
     def stray_checks(self) -> list[Check]:
         present = present_apart_from_data(self._run.project)
@@ -73,16 +75,18 @@ class TimeChecks:
             if part != TRAINING:
                 elsewhere.update(rows_by_day(times.census))
         checks = self._parts[TRAINING].day_checks(self._period, elsewhere)
-        if self._silences:
-            log = self._silences.log
+        if not self._silences:
+            return checks
+        snapshot = scan_snapshot(self._folders[TRAINING])
+        if log := self._silences.log:
             events = scan_snapshot(self._log_folder)
-            # A key's events come in bursts, and only the first of them decides a label.
-            keys = pl.struct(column.target for column in log_columns(log)[:-1])
-            hourly = events.group_by(hour=pl.col(TIME).to_physical() // HOUR_US).agg(rows=keys.n_unique()).collect()
+            hourly = events_by_hour(events, [column.target for column in log_key_columns(log)])
             rows = pl.concat(times.census for times in self._parts.values())
-            delay = partial(usual_delay, scan_snapshot(self._folders[TRAINING]), events, log)
-            checks += self._silences.checks(rows, hourly, self._period, delay)
-        return checks
+            return checks + self._silences.checks(
+                rows, hourly, self._period, partial(usual_delay, snapshot, events, log)
+            )
+        positives = events_by_hour(snapshot.filter(pl.col(LABEL) == 1))
+        return checks + self._silences.checks(events_by_hour(snapshot), positives, self._period)
 
     def accept(self) -> None:
         """Once the data has passed, the next is held to it, and it may move the present."""

@@ -163,6 +163,15 @@ def test_silent_hours_of_a_label_log_are_refused_until_their_rows_are_left_out(f
     assert read[TIME].max() > datetime(2026, 6, 8, tzinfo=UTC)
 
 
+def test_hours_without_a_positive_in_a_label_column_are_refused_too(folder):
+    rows = pl.concat(day_of(number, 960) for number in range(8))
+    folder.write("data/rows.parquet", rows.with_columns(y=pl.when(between(86, 106)).then(0).otherwise("y")))
+    message = reasons(folder.configure(models={"m": MODEL}))
+    assert "lacks the positives of 2026-06-04 14:00 to 2026-06-05 10:00" in message
+    source = {"path": "data", "exclude": [list(pair) for pair in suggested_exclusion(message)]}
+    assert not reasons(folder.configure(models={"m": MODEL | {"source": source}}))
+
+
 def test_an_accepted_silence_passes(folder):
     rows = pl.concat(day_of(number, 960) for number in range(4))
     assert reasons(with_log(folder, rows, rows.filter(pl.col("y") == 1, ~between(40, 60))))
