@@ -1,9 +1,13 @@
 """How a version gets its rows. A bundle carries this, so later edits to the project never change it."""
 
+from pathlib import Path
+
 from ..infra.settings import Section
 from .settings import Fields, Table, View, all_fields, entity_columns
 from .sources.columns import Column, input_columns
 from .sources.derivation import Derivation
+from .sources.files import format_of
+from .sources.sql import Formula
 from .sources.sql_types import kind_of
 from .splits import SplitRule
 
@@ -17,7 +21,19 @@ class Recipe(Section):
 
     @property
     def derivation(self) -> Derivation:
-        return self.fitted_derivation or Derivation.of(self.table.source)
+        """A version without types chooses them from the rows at hand, as it would have from its own files."""
+        if self.fitted_derivation:
+            return self.fitted_derivation
+        source = self.table.source
+        derivation = Derivation.of(source)
+        is_text = (source.separator or Path(source.path).suffix) and format_of(Path(source.path), source) != "parquet"
+        if not is_text:
+            return derivation
+        formulas: dict[str, Formula] = {}
+        for name, formula in derivation.formulas.items():
+            raw = tuple(column for column in formula.columns if column not in formulas)
+            formulas[name] = Formula(sql=formula.sql, text_columns=raw)
+        return Derivation(rename=source.rename, formulas=formulas)
 
     @property
     def fields(self) -> Fields:

@@ -35,6 +35,7 @@ class Formula(Section):
 
     sql: str
     types: Types | None = None  # None until it has seen rows
+    text_columns: tuple[str, ...] = ()  # whose types are to be chosen as in a text file, whatever they come as
 
     @property
     def expression(self) -> pl.Expr:
@@ -52,6 +53,8 @@ class Formula(Section):
         """Choose the types, unless it has them. Text counts as numbers where it can, unless the SQL needs text."""
         if self.types is not None:
             return self
+        texts = [as_text(sample[name]).alias(name) for name in self.text_columns if not sample[name].dtype.is_nested()]
+        sample = sample.with_columns(texts)
         candidates = list(self._candidates(sample))
         for types in candidates:
             typed, misfits = _read(sample, types)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -13,7 +12,6 @@ from msgspec import structs
 from ...features.recipe import Recipe
 from ...features.sources.columns import Column, input_columns, numbers
 from ...features.sources.derivation import Derivation, Plan
-from ...features.sources.files import format_of
 from ...features.sources.json_lines import column_of
 from ...features.sources.sql import FormulaFailed
 from ...features.sources.sql_types import INTEGER, NUMBER, OTHER, TEXT, dtype_of, kind_of
@@ -60,10 +58,6 @@ class _DerivedInput:
         self._has_own_name = column.name not in derivation.ingredients
         self._names = frozenset([*derivation.ingredients, *derivation.formulas])
         self._plan = lru_cache(64)(lambda present: derivation.plan([column.name], present, recipe.table.optional))
-        source = recipe.table.source
-        self._was_text = bool(source.separator or Path(source.path).suffix) and (
-            format_of(Path(source.path), source) != "parquet"
-        )
 
     def add(self, raw_context: Row, raw_rows: list[Row], context: Row, rows: list[Row]) -> None:
         """Compute the input from the raw context and rows, and put it into their copies."""
@@ -128,8 +122,9 @@ class _DerivedInput:
         with suppress(TypeError, OverflowError, ValueError, RuntimeError, pl.exceptions.PolarsError):
             if wanted in (INTEGER, NUMBER, TEXT):
                 return pl.Series(name, values, dtype_of(wanted))
-            if wanted is None and not self._was_text:  # a version without types sees what its own files held
-                return pl.Series(name, values, strict=len({type(value) for value in values} - {int, type(None)}) > 1)
-            if wanted == OTHER or kind_of(wanted) == "list":
+            kinds = {type(value) for value in values} - {type(None)}
+            if wanted is None and kinds == {int, float}:
+                return pl.Series(name, values, pl.Float64)
+            if len(kinds) == 1 and (wanted in (None, OTHER) or kind_of(wanted) == "list"):
                 return pl.Series(name, values)
         return column_of(name, values)
