@@ -52,6 +52,7 @@ class View(Fields):
 
     source: Source | None = None
     feast: str | None = None  # the folder of a Feast repository that has a view of this name
+    enforce_ttl: bool | None = None  # whether that view's online rows expire. By default, if the present is the clock.
     entity: Names = Field(min_length=1)
     timestamp: Timestamp | None = None
     created: Timestamp | None = None  # when a row became known
@@ -115,6 +116,7 @@ class View(Fields):
             ],
             "aggregates have windows, and no ttl": self.aggregate and self.ttl,
             "a Feast repository has its own timestamp and ttl": self.feast and self.timestamp,
+            "enforce_ttl is for a view in a Feast repository": self.enforce_ttl is not None and not self.feast,
             "a column cannot be both the entity and a feature": set(self.entity) & set(self.names),
         }
         if fault := next((message for message, found in faults.items() if found), None):

@@ -1,5 +1,7 @@
 """Views in a team's own Feast repository, read through its own stores. The team materializes them."""
 
+import math
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -44,6 +46,7 @@ class ForeignView:
             raise UsageError(f'features.{name}: in "{view.feast}", this view has {offered}.')
         declared = {field.name: _number_type(field.dtype) for field in theirs.features if field.name in view.names}
         self._number_types = {name: dtype for name, dtype in declared.items() if dtype is not None}
+        self._ttl = theirs.ttl if view.enforce_ttl else None
         self.is_streamed = theirs.stream_source is not None  # then rows may be online that are not yet offline
 
     def as_of(self, queries: pl.DataFrame) -> pl.DataFrame:
@@ -63,7 +66,9 @@ class ForeignView:
         return self._features(asked.join(found, on=query_columns, how="left", maintain_order="left"))
 
     def read(self, wanted: Sequence[Key]) -> list[Sequence[Any] | None]:
-        return [row and row.values for row in self.read_stamped(wanted)]
+        """Feast applies a view's TTL in training's joins and not online, so it is applied here."""
+        oldest = time.time() - self._ttl.total_seconds() if self._ttl else -math.inf
+        return [row.values if row and row.seconds + 1 > oldest else None for row in self.read_stamped(wanted)]
 
     def read_stamped(self, wanted: Sequence[Key]) -> list[StampedRow | None]:
         """Each entity's online values and their time, or None if it has none."""

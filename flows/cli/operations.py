@@ -1,10 +1,14 @@
 """Commands about what is serving: demo, up, status, promote, approve, rollback, pause, resume."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from .terminal import command, optional_model, terminal
+
+if TYPE_CHECKING:
+    from ...infra.registry import RunReport
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True)
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
@@ -82,16 +86,14 @@ def promote(model: str, version: str, force: bool, reason: str) -> int:
     from .runs import for_each_model
 
     with engines_for(project) as engines:
-        from ..pipelines import promote_stored
-        from ..steps.run import conduct
 
-        return for_each_model(
-            project,
-            model,
-            lambda name: conduct(
-                project, name, lambda run: promote_stored(run, engines, version, force, reason), alerts=True
-            ),
-        )
+        def ship(name: str) -> "RunReport":
+            from ..pipelines import promote_stored  # slow, and a rollback in the meantime must count
+            from ..steps.run import conduct
+
+            return conduct(project, name, lambda run: promote_stored(run, engines, version, force, reason), alerts=True)
+
+        return for_each_model(project, model, ship)
 
 
 @command

@@ -14,8 +14,10 @@ from prefect.states import Cancelled, Completed, State
 
 from ...infra import story
 from ...infra.errors import Busy, Unreachable, UsageError
+from ...infra.failures import explained
 from ...infra.registry import Registry, RunReport
 from ...infra.registry.alerts import close_alerts
+from ...infra.registry.precedence import asked_for_now
 from ...infra.workspace import Workspace
 from ..engines.owner import engines_for
 from ..monitoring.alerting import announce
@@ -43,14 +45,15 @@ def retrain(name: str | None = None, project: str = ".", overrides: Sequence[str
 def scheduled_retrain(name: str, project: str) -> State:
     """As `retrain`, with the settings that `adloom up` last accepted. Its state is named after its outcome."""
     loaded, registry = _accepted(project, name)
-    if registry.aliases_of(name).paused:
-        return Cancelled(name="Skipped", message=f"Paused. Restart it with `adloom resume {name}`.")
-    if (last := registry.last_attempt(name)) and last.started_at > flow_run.scheduled_start_time:
-        return Cancelled(name="Skipped", message=f"Run {last.id} has started since this one was due.")
-    try:
-        report = _retrain(loaded, name)
-    except Busy as error:
-        return Cancelled(name="Skipped", message=str(error))
+    with asked_for_now(registry.engine):  # so that no rollback falls between this look at the pause and the run
+        if registry.aliases_of(name).paused:
+            return Cancelled(name="Skipped", message=f"Paused. Restart it with `adloom resume {name}`.")
+        if (last := registry.last_attempt(name)) and last.started_at > flow_run.scheduled_start_time:
+            return Cancelled(name="Skipped", message=f"Run {last.id} has started since this one was due.")
+        try:
+            report = _retrain(loaded, name)
+        except Busy as error:
+            return Cancelled(name="Skipped", message=str(error))
     return Completed(name=report.outcome.replace("_", " ").capitalize(), message=" ".join(report.reasons[:1]))
 
 
@@ -97,7 +100,8 @@ def _accepted(path: str, subject: str) -> tuple[Project, Registry]:
 def _alerting(path: str, subject: str, kind: str, action: Callable[[Project], object]) -> None:
     project, registry = _accepted(path, subject)
     try:
-        action(project)
+        with explained(project.workspace.state):
+            action(project)
     except Exception as error:
         announce(project, registry, subject, kind, str(error).partition("\n")[0] or type(error).__name__)
         raise

@@ -89,7 +89,10 @@ class ProjectSettings(Section):
             if problem := self._problem_with(model):
                 raise ValueError(f"models.{name}: {problem}")
         for name, view in self.features.items():
-            self.features[name] = with_label_delays(view, self.models.values())
+            if view.feast and view.enforce_ttl is None and self.now == "clock":
+                self.features[name] = view.model_copy(update={"enforce_ttl": True})
+            else:
+                self.features[name] = with_label_delays(view, self.models.values())
         return self
 
     def _problem_with(self, model: ModelSettings) -> str | None:

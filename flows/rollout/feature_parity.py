@@ -28,7 +28,7 @@ def check_features(lookups: Lookups, join: Join, views: dict[str, View], sample:
         served = np.mean([row is not None for row in lookups.of(name, view)(keys.rows())])
         if served < trained - COVERAGE_TOLERANCE and not view.aggregate:
             remedy = (
-                "Materialize it."
+                "Materialize it. If its rows are past their ttl because the data is old, set `now: data`."
                 if view.feast
                 else "Its rows are past their ttl. Refresh its source, or set `now: data`."
             )

@@ -12,7 +12,7 @@ from ...features.sources.raw_values import value_in
 from ...features.sources.snapshot import scan_snapshot
 from ...features.sources.sql_types import OTHER
 from ..rollout.replay import request_rows
-from .recipes import raw_columns
+from .recipes import in_snapshot, raw_columns
 from .run import OpenRun
 from .sources import declared_columns
 from .split import Parts, with_features
@@ -21,7 +21,7 @@ from .split import Parts, with_features
 def holdout_for(run: OpenRun, parts: Parts, number: int, recipe: Recipe, kept: Sequence[pl.Expr] = ()) -> pl.LazyFrame:
     """Give the version's inputs and features under their own names, the label, and the `kept` columns."""
     rows = scan_snapshot(parts.holdout)
-    inputs = [column.among(declared_columns(run)) for column in recipe.input_columns(parts.derivation)]
+    inputs = in_snapshot(run, recipe.input_columns(parts.derivation))
     chosen = [*(pl.col(column.target).alias(column.name) for column in inputs), LABEL, *kept]
     has_our_keys = all(column.derivation is None for column in inputs)
     if has_our_keys and list(recipe.views.items()) == list(run.views.items()):

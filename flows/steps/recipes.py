@@ -35,19 +35,20 @@ def draft_recipe(
         fitted_derivation=derivation,
         ignored_columns=tuple(sorted(features.intersection([*first.stored_columns, *first.column_names()]))),
     )
-    for name, formula in derivation.making(list(recipe.inputs)).formulas.items():
-        if formula.reads_the_clock:
-            raise UsageError(
-                f'models.{run.name}.source.derive: "{name}" reads the clock, so training would see today where serving '
-                "sees each row's own time. Derive it from the row's timestamp."
-            )
+    _require_inputs_known_when_serving(run, recipe)
     return recipe
 
 
 def columns_to_score(run: OpenRun, recipe: Recipe, current: Derivation) -> list[Column]:
     """List the columns by which a version is scored, and by which the rows that it has seen are known."""
     columns = content_columns(recipe, current) if recipe.split.stores_rows else recipe.input_columns(current)
-    return [column.among(declared_columns(run)) for column in (*columns, *recipe.split_columns(current))]
+    return in_snapshot(run, [*columns, *recipe.split_columns(current)])
+
+
+def in_snapshot(run: OpenRun, columns: Iterable[Column]) -> list[Column]:
+    """Give each column the name under which the run's snapshot holds it."""
+    declared = declared_columns(run)
+    return [column.among(declared) for column in columns]
 
 
 def raw_columns(recipe: Recipe, current: Derivation) -> list[Column]:
@@ -65,6 +66,18 @@ def extra_columns(run: OpenRun, own: Recipe, stored: Iterable[Recipe]) -> list[C
             columns[column.target] = column
     declared = {column.target for column in declared_columns(run)}
     return [column for target, column in columns.items() if target not in declared]
+
+
+def _require_inputs_known_when_serving(run: OpenRun, recipe: Recipe) -> None:
+    place, label = f"models.{run.name}.source.derive", run.table.label_column
+    for name, formula in recipe.derivation.making(list(recipe.inputs)).formulas.items():
+        if formula.reads_the_clock:
+            raise UsageError(
+                f'{place}: "{name}" reads the clock, so training would see today where serving sees each row\'s own '
+                "time. Derive it from the row's timestamp."
+            )
+        if label in formula.columns:
+            raise UsageError(f'{place}: "{name}" is made from the label, "{label}", so no input can come from it.')
 
 
 def _rule_to_keep(champion: Recipe, file: SourceFile, current: Derivation) -> SplitRule | None:

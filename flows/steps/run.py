@@ -10,6 +10,7 @@ from typing import Any
 from ...features.store.pinning import PinnedViews
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused, Unreachable
+from ...infra.failures import explained
 from ...infra.interrupts import interruptible
 from ...infra.registry import Registry, RunReport
 from ...infra.registry.locks import run_lock
@@ -17,8 +18,6 @@ from ...infra.registry.registry import INTERRUPTED
 from ..monitoring.alerting import announce_run
 from ..operations.retention import tidy_model, work_key
 from ..project.settings import Project
-
-FULL_DISK_BYTES = 8 << 20
 
 
 class OpenRun:
@@ -75,18 +74,13 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], 
         shutil.rmtree(run.folder, ignore_errors=True)  # what a killed run has left
         report = RunReport(name, None, "failed", [INTERRUPTED])
         try:
-            with story.heard_by(run.record_step), interruptible():
+            with story.heard_by(run.record_step), explained(run.workspace.state), interruptible():
                 report = steps(run)
         except DataRefused as error:
             champion = run.registry.aliases_of(name).champion
             kept = f"; version {champion} is still the champion" if champion else ""
             report = RunReport(name, None, "refused", [*str(error).splitlines(), f"Nothing was trained{kept}."])
         except Exception as error:
-            # Each library has its own way to say that a write failed.
-            if not isinstance(error, AdloomError) and shutil.disk_usage(run.workspace.state).free < FULL_DISK_BYTES:
-                full = f"The disk that holds {run.workspace.state} is full. Free some space; nothing stored is lost."
-                report = RunReport(name, None, "failed", [full])
-                raise AdloomError(full) from error
             reason = str(error) if isinstance(error, AdloomError) else f"{type(error).__name__}: {error}"
             report = RunReport(name, None, "failed", reason.splitlines())
             raise

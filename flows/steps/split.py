@@ -18,8 +18,8 @@ from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...infra import story
 from ...infra.errors import DataRefused
 from ...trainers.bundle_files import LEARNT_ROWS
+from .recipes import in_snapshot
 from .run import OpenRun
-from .sources import declared_columns
 from .unseen import record_learnt_rows, unseen_rows
 from .validate import Snapshot
 from .warm_start import LEARNT, CannotContinue, WarmStart, plan_warm_start
@@ -111,7 +111,7 @@ def _assign(run: OpenRun, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) 
     if run.table.timestamp and splits.has_three_times(source):
         parts, rule = splits.split_by_time(source, validation, holdout)
     elif isinstance(validation, float) and isinstance(holdout, float):
-        key = [column.among(declared_columns(run)) for column in draft.split_columns(draft.derivation)]
+        key = in_snapshot(run, draft.split_columns(draft.derivation))
         drawn = splits.draws(source, draft.split, key) if validation + holdout else np.ones(count_rows(source))
         parts = splits.split_by_draw(drawn, validation, holdout)
         rule = draft.split.model_copy(update={"holdout_below": holdout})

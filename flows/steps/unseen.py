@@ -15,8 +15,8 @@ from ...features.sources.snapshot import count_rows
 from ...features.splits import HOLDOUT
 from ...infra.storage import fetch_folder
 from ...trainers.bundle_files import LEARNT_ROWS
+from .recipes import in_snapshot
 from .run import OpenRun
-from .sources import declared_columns
 
 
 def record_learnt_rows(
@@ -58,7 +58,7 @@ def unseen_rows(
 def _unseen_by_rule(run: OpenRun, rows: pl.LazyFrame, recipe: Recipe, current: Recipe) -> np.ndarray:
     rule = recipe.split
     if rule.by == "hash":
-        key = [column.among(declared_columns(run)) for column in recipe.split_columns(current.derivation)]
+        key = in_snapshot(run, recipe.split_columns(current.derivation))
         return splits.draws(rows, rule, key) < rule.holdout_below
     if rule.fitted_until and run.table.timestamp:
         return rows.select(pl.col(TIME) > rule.fitted_until).collect().to_series().to_numpy()
@@ -68,7 +68,7 @@ def _unseen_by_rule(run: OpenRun, rows: pl.LazyFrame, recipe: Recipe, current: R
 
 
 def _contents(run: OpenRun, rows: pl.LazyFrame, recipe: Recipe, current: Recipe) -> RowContents:
-    columns = [column.among(declared_columns(run)) for column in content_columns(recipe, current.derivation)]
+    columns = in_snapshot(run, content_columns(recipe, current.derivation))
     return RowContents.of(rows, recipe, columns)
 
 

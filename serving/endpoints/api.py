@@ -101,13 +101,14 @@ class Api:
 
 def _describe(scorer: Scorer) -> dict[str, Any]:
     version, recipe = scorer.version, scorer.bundle.manifest.recipe
+    required = set(recipe.required)
     derivation = recipe.derivation.making(list(recipe.inputs))
     return {
         "model": version.model,
         "version": version.number,
         "task": scorer.task,
         "created_at": version.created_at,
-        "inputs": {name: {"kind": kind, "required": name in recipe.required} for name, kind in recipe.kinds.items()},
+        "inputs": {name: {"kind": kind, "required": name in required} for name, kind in recipe.kinds.items()},
         "derived": {name: formula.sql for name, formula in derivation.formulas.items()},
         "renamed": derivation.rename,
         "features": {name: view.names for name, view in recipe.views.items()},

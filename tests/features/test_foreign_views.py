@@ -23,7 +23,7 @@ LARGE = 2**53 + 1
 class Team:
     """A team's repository with one view, "theirs", of one feature, and a project that reads it."""
 
-    def __init__(self, folder, values, dtype, role="categorical", offline="file", pushed=False):
+    def __init__(self, folder, values, dtype, role="categorical", offline="file", pushed=False, ttl=None, now="clock"):
         settings = f"project: theirs\nprovider: local\nregistry: registry.db\noffline_store: {{type: {offline}}}\n"
         path = folder.write("theirs/feature_store.yaml", settings + "online_store: {type: sqlite, path: online.db}")
         self.file = path.with_name("rows.parquet")
@@ -34,9 +34,11 @@ class Team:
         entity = Entity(name="id", value_type=ValueType.INT64)
         schema = [Field(name="value", dtype=dtype)]
         self.store = FeatureStore(str(path.parent))
-        self.store.apply([entity, FeatureView(name="theirs", entities=[entity], schema=schema, source=source)])
+        self.store.apply([entity, FeatureView(name="theirs", entities=[entity], schema=schema, source=source, ttl=ttl)])
         self.store.materialize(THEN - HOUR, THEN + HOUR)
-        project = folder.configure(features={"theirs": {"feast": "theirs", "entity": "id", role: ["value"]}}).project
+        project = folder.configure(
+            now=now, features={"theirs": {"feast": "theirs", "entity": "id", role: ["value"]}}
+        ).project
         self.views = project.settings.features
         self.join = Repository(project.workspace, folder.registry).join
         self.lookups = Lookups(project.workspace, folder.registry)
@@ -111,3 +113,10 @@ def test_parity_accepts_rows_that_were_pushed_online_alone(folder):
     team.store.push("stream", pl.DataFrame({"id": 1, "t": THEN + 2 * HOUR, "value": 10}).to_pandas())
     assert team.online() == [10, 2, None]
     team.check_parity()
+
+
+@pytest.mark.parametrize(("now", "online"), [("clock", [None] * 3), ("data", [1.0, 2.0, None])])
+def test_a_row_past_its_ttl_is_missing_online_as_it_is_in_training(folder, now, online):
+    team = Team(folder, [1, 2], Int64, "numeric", ttl=2 * HOUR, now=now)
+    assert team.offline()["value"].to_list() == [None] * 3
+    assert team.online() == online

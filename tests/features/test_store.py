@@ -237,7 +237,7 @@ def test_a_model_trains_and_serves_on_a_view_in_a_teams_own_repository(folder, c
     start = rows["t"][0].replace(tzinfo=UTC)
     theirs = stock_repository(folder, pl.DataFrame({"id": range(5), "t": start, "value": np.arange(5.0)}))
     theirs.materialize(start - HOUR, NOW)
-    views = {"features": {"theirs": {"feast": "theirs", "entity": "id", "numeric": ["value"]}}}
+    views = {"now": "data", "features": {"theirs": {"feast": "theirs", "entity": "id", "numeric": ["value"]}}}
     report = folder.model(rows, top=views, timestamp="t", numeric=["noise"], features=["theirs"]).ship()
     assert report.outcome == "promoted" and report.metrics["auc"] > 0.62
     assert folder.client.post("/v1/features/theirs", json={"keys": ["3", "03"]}).json()["rows"] == [{"value": 3}, None]

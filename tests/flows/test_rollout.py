@@ -222,7 +222,7 @@ def test_a_rollout_may_wait_for_approval_and_a_second_run_is_told_that_one_is_go
         report = pool.submit(shipped.promote, "rollout.approval=true", "rollout.timeout=60s")
         until(lambda: shipped.registry.aliases_of("m").rollout == Rollout(2, "approval"))
         with pytest.raises(AdloomError, match="Another run"):
-            shipped.train()
+            shipped.promote()
         assert shipped.client.get("/v1/models/m").json()["version"] == 1
         transitions.approve(shipped.registry, "m")
         assert report.result().outcome == "promoted"
