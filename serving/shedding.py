@@ -17,7 +17,7 @@ PART_S = 10
 PART_BYTES = 1 << 20
 TOO_SLOW = f"The request stalled. Send its headers, and then each MiB of its body, within {PART_S} seconds."
 _HEADER_BYTES = 64 << 10
-_CHECK_S = 30
+_CHECK_S = 10
 _OVERLOADED = "Overloaded. Try again, or raise serving.replicas."
 
 
