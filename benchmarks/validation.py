@@ -145,7 +145,8 @@ def trial(feed: Feed, every: int) -> Trial:
                 for later in feed.days[number + skipped :][:1]:
                     later.write_csv(file)
                     caught[name].append(not passes(folder, remember=False))
-            day.write_csv(file)
+            file.unlink(missing_ok=True)
+            day.write_parquet(file.with_suffix(".parquet"))  # every later trial reads it again, and Parquet is quicker
             if number >= HISTORY:
                 refused.append(not passes(folder, remember=True))
                 if refused[-1]:
