@@ -2,15 +2,17 @@
 
 import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 from adloom.features.store.online import OnlineRows
 from adloom.flows.rollout.guards import Observations, failed_guard
+from adloom.flows.rollout.replay import Stopped
 from adloom.flows.rollout.settings import RolloutSettings
 from adloom.flows.rollout.stages import Stages
-from adloom.infra.registry import transitions
+from adloom.infra.registry import Registry, transitions
 
 QUICK = {"shadow": False, "canary": []}
 
@@ -111,3 +113,45 @@ def test_a_version_that_ships_without_a_clear_win_leaves_its_successor_held_to_t
         assert trained.promote().outcome == "promoted"
     findings = {finding["check"]: finding for finding in trained.registry.runs("m", 1)[0].verdict["findings"]}
     assert "the last clear winner, version 1." in findings["slide"]["message"]
+
+
+@pytest.fixture
+def stuck(trained, monkeypatch):
+    """A rollout's stages, beside one replica that says what the test tells it to."""
+    replica = {"rollout": None, "loaded": [1], "failures": {}, "has_traffic": False, "trial": trial()}
+    monkeypatch.setattr(Registry, "replicas", lambda registry, deployment: [{"m": replica}])
+    monkeypatch.setattr("adloom.flows.rollout.stages.SETTLE_S", 0.5)
+    registry = trained.registry
+    settings = RolloutSettings(canary=(), approval=True, timeout=timedelta(seconds=2))
+    stages = Stages(registry, "test", registry.version("m", 1), settings)
+    return SimpleNamespace(stages=stages, replica=replica, run=registry.start_run("m"))
+
+
+def test_no_rollout_begins_while_a_replica_still_reports_the_one_before(stuck):
+    stuck.replica["rollout"] = {"challenger": 1, "stage": "parity", "share": 0}
+    with pytest.raises(Stopped, match="left the last rollout"), stuck.stages.leased(stuck.run):
+        pass
+
+
+def test_no_stage_begins_before_every_replica_has_loaded_the_version(stuck):
+    with pytest.raises(Stopped, match="loaded it in time"), stuck.stages.leased(stuck.run):
+        pass
+
+
+def test_a_stage_does_not_count_the_requests_of_the_stage_before(stuck):
+    transitions.begin_rollout(stuck.stages.registry, stuck.stages.version, stuck.run)
+    stuck.replica["rollout"] = {"challenger": 1, "stage": "parity", "share": 0}
+    with pytest.raises(Stopped, match="followed the rollout in time"):
+        stuck.stages.trial(lambda count: None, 1.0, SimpleNamespace(advance=lambda share, note: None))
+
+
+def test_a_stage_stops_as_soon_as_its_rollout_has_ended(stuck):
+    registry, version = stuck.stages.registry, stuck.stages.version
+    transitions.begin_rollout(registry, version, stuck.run)
+    stuck.replica |= {"rollout": {"challenger": 1, "stage": "shadow", "share": 0}, "trial": None}
+
+    def replay(count):
+        transitions.withdraw(registry, version, "A test.")
+
+    with pytest.raises(Stopped, match="ended early"):
+        stuck.stages.trial(replay, 1.0, SimpleNamespace(advance=lambda share, note: None))
