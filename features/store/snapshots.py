@@ -1,6 +1,7 @@
 """Each view's checked, typed copy of its source, which is what Feast reads."""
 
 import tempfile
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,17 +12,19 @@ from ...infra.errors import DataRefused
 from ...infra.registry import Registry
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
-from ..settings import View
-from ..sources.columns import INSTANT, TIME, view_columns
+from ..labels import log_columns
+from ..settings import Source, View
+from ..sources.columns import INSTANT, TIME, Column, known_at, view_columns
 from ..sources.files import fingerprint, list_files
 from ..sources.periods import Period
 from ..sources.reading import LINE, SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
 from ..validation.checks import Check, CheckResult, refusal, source_checks
 from ..validation.strays import CLOCK_SLACK
-from ..validation.times import age_check
+from ..validation.times import age_check, newest_meant_time
+from .logged_labels import first_events
 from .online import view_id
-from .view_checks import Earlier, judge_view, predecessor_of, record_results, refuse_view
+from .view_checks import Earlier, LoggedEvents, judge_view, predecessor_of, record_results, refuse_view
 
 ALWAYS = datetime(1, 1, 3, tzinfo=UTC)  # the time of a static view's rows
 
@@ -58,27 +61,41 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datet
     """
     if view.source is None:
         return []
-    files = list_files(view.source, workspace.root)
-    content = fingerprint(files, repr(view.expectations).encode())
+    paths = [path for source in view.sources for path in list_files(source, workspace.root)]
+    content = fingerprint(paths, repr(view.expectations).encode())
     if content == snapshot_fingerprint(workspace, name, view):
         return []
     from ..validation.expectations import judge
 
     registry = Registry(workspace)
+    logs = {column: label.log for column, label in view.labels.items() if label.log}
     with tempfile.TemporaryDirectory(dir=workspace.folder("scratch")) as scratch:
         folder = Path(scratch) / "rows"
-        sources, columns = [SourceFile(file, view.source) for file in files], view_columns(view)
-        profile = take_snapshot(
-            sources, columns, folder, view.source.path, keep=Period(excluded=view.source.exclude).holds
+        files, checks = _read(workspace, view.source, view_columns(view), folder)
+        log_folders = {column: Path(scratch) / f"log-{index}" for index, column in enumerate(logs)}
+        log_files = {}
+        for column, log in logs.items():
+            log_files[column], log_checks = _read(workspace, log.source, log_columns(log), log_folders[column])
+            checks += log_checks
+        results = judge(checks)
+        if refusal(results):
+            record_results(registry, name, view, results)
+            return results
+        rows = scan_snapshot(folder)
+        events = {
+            column: LoggedEvents(log, log_files[column], scan_snapshot(log_folders[column]))
+            for column, log in logs.items()
+        }
+        earlier = _earlier(workspace, registry, name, view)
+        results += judge_view(
+            registry, name, view, files, rows, logs=[*events.values()], earlier=earlier, present=present
         )
-        results = judge(list(source_checks(profile)))
-        if not refusal(results):
-            earlier = _earlier(workspace, registry, name, view)
-            rows = scan_snapshot(folder)
-            results += judge_view(registry, name, view, sources, rows, earlier=earlier, present=present)
         record_results(registry, name, view, results)
         if not refusal(results):
-            rows = scan_snapshot(folder).drop(FILE, LINE)
+            arrivals = [first_events(rows, own.rows, own.log).alias(known_at(column)) for column, own in events.items()]
+            rows = rows.drop(FILE, LINE)
+            if arrivals:
+                rows = pl.concat([rows, pl.LazyFrame(arrivals)], how="horizontal")
             if not view.timestamp:
                 rows = rows.with_columns(pl.lit(ALWAYS, INSTANT).alias(TIME))
             with staged(snapshot_path(workspace, name, view)) as draft:
@@ -99,11 +116,24 @@ def ensure_snapshot(
 
 
 def view_age_checks(workspace: Workspace, name: str, view: View, present: datetime) -> list[Check]:
-    """Hold the last accepted copy to its `max_age`, since data that does not change still grows old."""
-    newest = newest_in_view(workspace, name, view) if view.source and view.source.max_age else None
-    if not (newest and view.source and view.timestamp):
-        return []
-    return [age_check(view.source, view.timestamp, newest, present)]
+    """Hold the last accepted copy and the label logs to their `max_age`. Data that does not change still grows old."""
+    checks = []
+    if view.source and view.source.max_age and view.timestamp and (newest := newest_in_view(workspace, name, view)):
+        checks.append(age_check(view.source, view.timestamp, newest, present))
+    for log in (label.log for label in view.labels.values() if label.log and label.log.source.max_age):
+        files = [SourceFile(path, log.source) for path in list_files(log.source, workspace.root)]
+        if newest := newest_meant_time(workspace, files, log.timestamp, present):
+            checks.append(age_check(log.source, log.timestamp, newest, present))
+    return checks
+
+
+def _read(
+    workspace: Workspace, source: Source, columns: Sequence[Column], folder: Path
+) -> tuple[list[SourceFile], list[Check]]:
+    """Copy a source into a folder, and give its files and the checks of its structure."""
+    files = [SourceFile(path, source) for path in list_files(source, workspace.root)]
+    profile = take_snapshot(files, columns, folder, source.path, keep=Period(excluded=source.exclude).holds)
+    return files, list(source_checks(profile))
 
 
 def _earlier(workspace: Workspace, registry: Registry, name: str, view: View) -> Earlier:

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import partial
 
 import polars as pl
 
 from ...infra.errors import DataRefused
 from ...infra.registry import Registry
-from ..settings import View
-from ..sources.columns import CREATED, TIME, view_columns
-from ..sources.periods import census_of_rows
+from ..labels import usual_delay
+from ..settings import LabelLog, View
+from ..sources.columns import CREATED, TIME, known_at, log_key_columns, view_columns
+from ..sources.periods import Period, census_of_rows
 from ..sources.reading import SourceFile
 from ..validation.checks import Check, CheckResult, refusal
 from ..validation.content import judge_content
 from ..validation.entities import Entities
+from ..validation.silences import Silences, events_by_hour
 from ..validation.times import Times, age_check
 from .online import view_id
 
@@ -25,6 +28,15 @@ class Earlier:
 
     rows: pl.LazyFrame | None  # the last accepted copy
     predecessor: View | None  # the definition that is online, if this one is an edit of it
+
+
+@dataclass(frozen=True)
+class LoggedEvents:
+    """The well-formed events of a label log that a view counts."""
+
+    log: LabelLog
+    files: Sequence[SourceFile]
+    rows: pl.LazyFrame
 
 
 def view_subject(name: str, view: View) -> str:
@@ -38,6 +50,7 @@ def judge_view(
     files: Sequence[SourceFile],
     rows: pl.LazyFrame,
     *,
+    logs: Sequence[LoggedEvents],
     earlier: Earlier,
     present: datetime | None,
 ) -> list[CheckResult]:
@@ -46,17 +59,27 @@ def judge_view(
 
     assert view.source
     subject, is_feed = view_subject(name, view), bool(view.aggregate)
+    stamps = [(view.timestamp, TIME), (view.created, CREATED)]
+    stamps += [(label.known_at, known_at(column)) for column, label in view.labels.items()]
     times = [
         Times(registry, view.source, timestamp, files, census_of_rows(rows, column), is_feed, column == TIME)
-        for timestamp, column in ((view.timestamp, TIME), (view.created, CREATED))
+        for timestamp, column in stamps
         if timestamp
     ]
+    times += [Times(registry, own.log.source, own.log.timestamp, own.files, census_of_rows(own.rows)) for own in logs]
     if results := judge([check for own in times for check in own.stray_checks(present)]):
         return results  # the other checks would only repeat this fault in other words
 
     checks = times[0].day_checks() if times else [_unique_keys(rows, view, view.source.path)]
     if present and view.timestamp and view.source.max_age:
         checks.append(age_check(view.source, view.timestamp, rows.select(pl.max(TIME)).collect().item(), present))
+    silences = []
+    for own in logs:
+        assert view.timestamp
+        silences.append(Silences(registry, f"view {name}", view.source, view.timestamp, own.log))
+        events = events_by_hour(own.rows, [column.target for column in log_key_columns(own.log)])
+        delay = partial(usual_delay, rows, own.rows, own.log)
+        checks += silences[-1].checks(times[0].census, events, Period(excluded=own.log.source.exclude), delay)
     entities = Entities(registry, subject, view)
     if earlier.rows is not None:
         checks += entities.checks(earlier.rows, rows)
@@ -65,7 +88,7 @@ def judge_view(
         registry, subject, view, files, rows, view_columns(view), keep=True, checks=checks, predecessor=predecessor
     )
     if not refusal(results):
-        for passed in (*times, entities):
+        for passed in (*times, *silences, entities):
             passed.accept()
     return results
 

@@ -94,7 +94,7 @@ class Silences:
             fault = "starts after the rows do, and lacks" if silence.is_leading else "lacks"
             explanation = (
                 f"{self.path} {fault} the events of {span} ({length}), so rows of that time would count as "
-                f"negatives. Deliver them, or add {exclusion} to the log's source, which leaves those rows out."
+                f"negatives. Deliver them, or add {exclusion} to the log's source."
             )
         else:
             explanation = (

@@ -100,7 +100,8 @@ class TimeChecks:
 def age_checks(run: OpenRun, views: Mapping[str, View]) -> Iterator[Check]:
     """Hold the model's source, its label log and its views' accepted copies to their `max_age`."""
     log = [run.table.label] if isinstance(run.table.label, LabelLog) else []
-    if not any(owner.source and owner.source.max_age for owner in (run.table, *log, *views.values())):
+    sources = [owner.source for owner in (run.table, *log)] + [own for view in views.values() for own in view.sources]
+    if not any(source.max_age for source in sources):
         return
     present = present_of_run(run.project, run.name)
     for owner in (run.table, *log):

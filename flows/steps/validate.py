@@ -124,7 +124,7 @@ def _check_unused_view(project: Project, name: str, view: View) -> None:
     from ...features.validation.expectations import judge
 
     ensure_snapshot(project.workspace, name, view, fresh=True, present=present_apart_from_data(project))
-    if view.source and view.source.max_age:
+    if any(source.max_age for source in view.sources):
         refuse_view(name, judge(view_age_checks(project.workspace, name, view, present(project))))
 
 

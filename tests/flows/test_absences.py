@@ -172,6 +172,26 @@ def test_hours_without_a_positive_in_a_label_column_are_refused_too(folder):
     assert not reasons(folder.configure(models={"m": MODEL | {"source": source}}))
 
 
+def test_the_label_log_that_a_view_counts_is_checked_like_a_models(folder):
+    rows = pl.concat(day_of(number, 960) for number in range(8))
+    events = rows.filter(y=1).select("row", "t")
+    log = {"source": "clicks.parquet", "key": "row", "timestamp": "t", "within": "2h"}
+    view = COUNTS | {"aggregate": {"clicks": {"sum": "clicked"}}, "labels": {"clicked": log}}
+    folder.configure(now="2026-06-09", features={"v": view}).write("data/rows.parquet", rows.drop("y"))
+    stray = pl.DataFrame({"row": [0], "t": [datetime(2062, 1, 1)]})
+    faults = {
+        "lacks the events of 2026-06-04 14:00 to 2026-06-05 10:00": events.filter(~between(86, 106)),
+        "clicks.parquet, row 1: ": pl.concat([stray, events]),
+    }
+    for words, faulty in faults.items():
+        folder.write("clicks.parquet", faulty)
+        with pytest.raises(DataRefused, match=words):
+            materialize(folder.project)
+    folder.write("clicks.parquet", events)
+    materialize(folder.project)
+    assert entity_values(folder.project, "v", ("0",), None) == {"clicks": rows.filter(id=0)["y"].sum()}
+
+
 def test_an_accepted_silence_passes(folder):
     rows = pl.concat(day_of(number, 960) for number in range(4))
     assert reasons(with_log(folder, rows, rows.filter(pl.col("y") == 1, ~between(40, 60))))
