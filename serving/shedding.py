@@ -16,7 +16,7 @@ MAX_LARGE = MAX_ONGOING // 2  # of those, the ones whose body is too large for H
 PART_S = 10
 PART_BYTES = 1 << 20
 TOO_SLOW = f"The request stalled. Send its headers, and then each MiB of its body, within {PART_S} seconds."
-_HEADER_BYTES = 64 << 10
+_BUFFER_BYTES = PART_BYTES + (64 << 10)  # with room for the headers
 _CHECK_S = 10
 _OVERLOADED = "Overloaded. Try again, or raise serving.replicas."
 
@@ -30,6 +30,11 @@ def _for_all_replicas(requests: int) -> str:
     return f"{{{{ {requests} * ([backend.servers|length, 1]|max) }}}}"
 
 
+_GLOBAL_RULES = [
+    f"tune.bufsize {_BUFFER_BYTES}",
+    # By default HAProxy keeps no buffer of this size for reuse, and would map new memory for every request.
+    f"tune.memory.hot-size {256 * _BUFFER_BYTES}",
+]
 # A request waits here, where it takes no replica's place, until its body or the first part of it has come.
 _FRONTEND_RULES = [
     f"timeout http-request {PART_S}s",
@@ -54,7 +59,7 @@ def with_rules(template: str) -> str:
     frontend = "frontend http_frontend\n"
     backend = "    http-reuse always\n"
     changes = {
-        "tune.bufsize {{ config.bufsize }}": f"tune.bufsize {PART_BYTES + _HEADER_BYTES}",
+        "tune.bufsize {{ config.bufsize }}": "\n    ".join(_GLOBAL_RULES),
         frontend: frontend + _as_lines(_FRONTEND_RULES),
         backend: backend + _as_lines(_BACKEND_RULES),
     }
