@@ -147,7 +147,7 @@ class Folder:
             project,
             model,
             lambda run: promote_stored(run, self.engines, str(version), force, "a test" * force),
-            alerts=True,
+            ships=True,
         )
 
     def ship(self, *overrides, model="m"):

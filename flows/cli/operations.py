@@ -91,7 +91,7 @@ def promote(model: str, version: str, force: bool, reason: str) -> int:
             from ..pipelines import promote_stored  # slow, and a rollback in the meantime must count
             from ..steps.run import conduct
 
-            return conduct(project, name, lambda run: promote_stored(run, engines, version, force, reason), alerts=True)
+            return conduct(project, name, lambda run: promote_stored(run, engines, version, force, reason), ships=True)
 
         return for_each_model(project, model, ship)
 

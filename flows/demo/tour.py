@@ -79,7 +79,7 @@ def _mishap(project: Project, engines: Engines, show: Callable[[str], None]) -> 
     show(describe(rejected))
     story.say("\nctr: they ship it by force, and then think better of it", "bold")
     forced = conduct(
-        project, "ctr", lambda run: promote_stored(run, engines, "latest", True, "to show a rollback"), alerts=True
+        project, "ctr", lambda run: promote_stored(run, engines, "latest", True, "to show a rollback"), ships=True
     )
     show(describe(forced))
     show(f"ctr: rolled back to version {roll_back(project, 'ctr', None, 'The demo shows a rollback.')}")

@@ -9,6 +9,7 @@ from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...infra import story
 from ...infra.errors import AdloomError, Unreachable, UsageError
+from ...infra.failures import explained
 from ...infra.registry import Registry
 from ..engines.owner import Engines
 from ..monitoring.alerting import announce, keep_alert, send_alerts
@@ -65,7 +66,8 @@ class Watch:
         while not self._stopped.wait(rest):
             started = time.thread_time()
             try:
-                chore()
+                with explained(self.project.workspace.state):
+                    chore()
                 earned = (time.thread_time() - started) / LARGEST_SHARE
                 rest, complaint = max(seconds, min(earned, LONGEST_REST_S)), None
             except Exception as error:  # none of this may stop the endpoints

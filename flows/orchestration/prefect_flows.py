@@ -84,7 +84,7 @@ def _retrain(project: Project, name: str) -> RunReport:
         finally:
             attach_reports(run)
 
-    return conduct(project, name, steps, alerts=True)
+    return conduct(project, name, steps, ships=True)
 
 
 def _accepted(path: str, subject: str) -> tuple[Project, Registry]:

@@ -62,12 +62,12 @@ class OpenRun:
             self.record(steps=list(self._steps.values()))
 
 
-def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], *, alerts: bool = False) -> RunReport:
+def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], *, ships: bool = False) -> RunReport:
     """Refused data is an outcome. Other failures are recorded, and raised.
 
     A run that does not set out to ship is an experiment, of which production takes no notice.
     """
-    run = OpenRun(project, name, is_experiment=not alerts)
+    run = OpenRun(project, name, is_experiment=not ships)
     busy = f'Another run of "{name}" is in progress. `adloom status {name}` shows how it ends.'
     with run.registry.locks.hold(run_lock(name, run.is_experiment), busy=busy):
         run.id = run.registry.start_run(name, run.is_experiment)
@@ -86,11 +86,11 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], 
             raise
         finally:
             shutil.rmtree(run.folder, ignore_errors=True)
-            _end(run, replace(report, version=report.version or run.version), alerts)
+            _end(run, replace(report, version=report.version or run.version))
     return report
 
 
-def _end(run: OpenRun, report: RunReport, alerts: bool) -> None:
+def _end(run: OpenRun, report: RunReport) -> None:
     """A service that fails now must not hide how the run ended."""
     assert run.id
     try:
@@ -100,5 +100,5 @@ def _end(run: OpenRun, report: RunReport, alerts: bool) -> None:
             tidy_model(run.project, run.registry, run.name, run.is_experiment)
     except (AdloomError, OSError) as error:
         story.say(str(error), "yellow")
-    if alerts and report.reasons != [INTERRUPTED]:
+    if not run.is_experiment and report.reasons != [INTERRUPTED]:
         announce_run(run.project, run.registry, report)

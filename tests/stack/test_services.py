@@ -85,11 +85,12 @@ def test_two_machines_cannot_run_one_model_and_a_killed_holder_frees_it_at_once(
     with project.start("train", "--set=train.epochs=99999", "--set=train.patience=99999") as first:
         until(lambda: second_machine.registry.runs("m", 1))
         assert second_machine.json("status")["models"]["m"]["runs"][0]["outcome"] == "running"
-        for attempt in (second_machine.train, second_machine.promote):
-            with pytest.raises(Busy, match="Another run"):
-                attempt()
+        with pytest.raises(Busy, match="Another run"):
+            second_machine.train()
         first.kill()
-    until(lambda: not second_machine.registry.locks.is_held("run-m"), 5)
+    until(lambda: not second_machine.registry.locks.is_held("experiment-m"), 5)
+    with project.registry.locks.hold("run-m"), pytest.raises(Busy, match="Another run"):
+        second_machine.promote()
     assert second_machine.train().outcome == "trained"
 
 
