@@ -51,6 +51,7 @@ class Drift:
         self.files = files
         self.extra = extra
         self.is_steady = isinstance(owner, Table) or bool(owner.aggregate)  # each day should bring about as many rows
+        self.has_late_labels = isinstance(owner, Table) and bool(owner.label_delay or not owner.label_column)
         self.period = Period(excluded=excluded_times(owner))
         self.shaping = Shaping.of(owner, columns)
         self.stored = Baselines.load(registry, subject)
@@ -130,9 +131,9 @@ class Drift:
         self.stored.with_accepted(self._next).store(self.registry, self.subject)
 
     def _days_like(self, name: str, known: Sequence[str], sizes: dict[str, int]) -> list[str]:
-        """Name the days whose volume a day is held to. There are none if a window or `exclude` may have cut it."""
+        """Name the days whose volume a day is held to. There are none if a window, `exclude` or a delay cuts it."""
         first, day = min(sizes), date.fromisoformat(name)
-        if name == first or self.period.excludes_some_of(day):
+        if name == first or (name == max(sizes) and self.has_late_labels) or self.period.excludes_some_of(day):
             return []
         peers = []
         for other in known:

@@ -192,6 +192,14 @@ def test_the_label_log_that_a_view_counts_is_checked_like_a_models(folder):
     assert entity_values(folder.project, "v", ("0",), None) == {"clicks": rows.filter(id=0)["y"].sum()}
 
 
+def test_a_day_that_the_label_delay_cuts_is_not_taken_for_a_short_one(folder):
+    folder.configure(models={"m": MODEL | {"label_delay": "15h"}})
+    deliver(folder, range(8))
+    assert not reasons(folder)
+    deliver(folder, [8])
+    assert not reasons(folder)
+
+
 def test_an_accepted_silence_passes(folder):
     rows = pl.concat(day_of(number, 960) for number in range(4))
     assert reasons(with_log(folder, rows, rows.filter(pl.col("y") == 1, ~between(40, 60))))
