@@ -192,7 +192,10 @@ def test_twenty_promotions_and_rollbacks_under_load_lose_no_request_and_each_ans
         try:
             for number in [2, 3] * 5 + [4, 5]:
                 report = conduct(
-                    project, "ctr", partial(promote_stored, engines=engines, which=number, force=True, reason="load")
+                    project,
+                    "ctr",
+                    partial(promote_stored, engines=engines, which=number, force=True, reason="load"),
+                    ships=True,
                 )
                 assert report.outcome == ("promoted" if number < 4 else "rolled_back")
                 if number < 4:

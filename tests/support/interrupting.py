@@ -31,7 +31,10 @@ def ship_until(root, addresses, title, number):
     try:
         conduct(project, "m", quick_train)
         conduct(
-            project, "m", lambda run: promote_stored(run, Engines(project.workspace, addresses), "latest", True, "test")
+            project,
+            "m",
+            lambda run: promote_stored(run, Engines(project.workspace, addresses), "latest", True, "test"),
+            ships=True,
         )
     except KeyboardInterrupt:
         os._exit(130)
