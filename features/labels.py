@@ -7,7 +7,7 @@ import polars as pl
 
 from ..infra.errors import DataRefused
 from .settings import RESERVED_PREFIX, LabelLog, Table, View, entity_columns
-from .sources.columns import LABEL, TIME, Column, keys, time_column
+from .sources.columns import INSTANT, LABEL, TIME, Column, log_key_columns, time_column
 from .sources.reading import LINE
 from .sources.snapshot import FILE, thinned
 from .store.join import as_of
@@ -15,28 +15,31 @@ from .store.join import as_of
 MAX_MEMBERSHIP_TIMES = 1000
 DELAY_SAMPLE = 10_000  # events
 _SHOWN = RESERVED_PREFIX + "shown"
-_CLICKED = RESERVED_PREFIX + "clicked"
+_CAME = RESERVED_PREFIX + "came"
 
 
 def log_columns(log: LabelLog) -> list[Column]:
-    return [*(Column(name, name, keys).among([]) for name in log.key), time_column(log.timestamp)]
+    return [*log_key_columns(log), time_column(log.timestamp)]
 
 
 def clicks_from_log(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> pl.Series:
     """Whether an event with the row's key came at or after the row, and within the limit."""
-    key = [column.target for column in log_columns(log)[:-1]]
+    return first_events(rows, events, log).is_not_null().cast(pl.Int8).alias(LABEL)
+
+
+def first_events(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> pl.Series:
+    """Give the time of the first event with each row's key, at or after the row and within the limit, or null."""
+    key = [column.target for column in log_key_columns(log)]
     # With time reversed, that is an as-of join with a TTL.
-    backwards = (-pl.col(TIME).to_physical()).cast(rows.collect_schema()[TIME])
-    view = View.model_construct(entity=tuple(key), numeric=(_CLICKED,), ttl=log.within)
-    found = as_of(
-        rows.select(*key, backwards).collect(), events.select(*key, backwards, pl.lit(1).alias(_CLICKED)), view
-    )
-    return found[_CLICKED].is_not_null().cast(pl.Int8).alias(LABEL)
+    backwards = (-pl.col(TIME).to_physical()).cast(INSTANT)
+    view = View.model_construct(entity=tuple(key), numeric=(_CAME,), ttl=log.within)
+    timed = events.select(*key, backwards, pl.col(TIME).alias(_CAME))
+    return as_of(rows.select(*key, backwards).collect(), timed, view)[_CAME]
 
 
 def usual_delay(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> timedelta:
     """Give the median time from a row to its event."""
-    key = [column.target for column in log_columns(log)[:-1]]
+    key = [column.target for column in log_key_columns(log)]
     sample = thinned(events.select(*key, TIME), DELAY_SAMPLE)
     view = View.model_construct(entity=tuple(key), numeric=(_SHOWN,), ttl=log.within)
     shown = as_of(sample, rows.select(*key, TIME, pl.col(TIME).to_physical().alias(_SHOWN)), view)[_SHOWN]

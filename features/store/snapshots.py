@@ -12,7 +12,7 @@ from ...infra.errors import DataRefused
 from ...infra.registry import Registry
 from ...infra.storage import staged
 from ...infra.workspace import Workspace
-from ..labels import log_columns
+from ..labels import first_events, log_columns
 from ..settings import Source, View
 from ..sources.columns import INSTANT, TIME, Column, known_at, view_columns
 from ..sources.files import fingerprint, list_files
@@ -22,7 +22,6 @@ from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
 from ..validation.checks import Check, CheckResult, refusal, source_checks
 from ..validation.strays import CLOCK_SLACK
 from ..validation.times import age_check, newest_meant_time
-from .logged_labels import first_events
 from .online import view_id
 from .view_checks import Earlier, LoggedEvents, judge_view, predecessor_of, record_results, refuse_view
 

@@ -62,11 +62,17 @@ def table_of(results: Sequence[CheckResult]) -> list[list[str]]:
     """The failed checks and then the unusual ones, under a header. Empty if there are none."""
     notable = sorted((r for r in results if not r.passed or r.check.unusual), key=lambda result: result.passed)
     rows = [
-        ["drift" if r.passed else "FAILED", c.check, c.column or "", bounds(c.least, c.most), amount(c.found), c.place]
+        [_standing(r), c.check, c.column or "", bounds(c.least, c.most), amount(c.found), c.place]
         for r in notable[:SHOWN]
         if (c := r.check)
     ]
     return [["", "check", "column", "expected", "found", "where"], *rows] if rows else []
+
+
+def _standing(result: CheckResult) -> str:
+    if not result.passed:
+        return "FAILED"
+    return "warning" if "expect" in result.check.check else "drift"
 
 
 def bounds(least: float | None, most: float | None) -> str:

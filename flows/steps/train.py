@@ -67,7 +67,7 @@ def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
         packages = {name: installed(name) for name in ("adloom", "torch", "numpy", "polars")}
         lineage = {"run": run.id, "fingerprint": run.fingerprint, "settings": shaping_of(run), "packages": packages}
         lineage |= bundle.manifest.lineage
-        if frozen := frozen_present(run.project):
+        if frozen := frozen_present(run.project, checking=run.name):
             lineage["frozen_present"] = frozen.isoformat()
         if warm := parts.warm_start:
             lineage |= {"continues": warm.version.number, "warm_runs": warm.runs}

@@ -104,7 +104,7 @@ def roll_back(registry: Registry, model: str, to: int | None = None, reason: str
         if not _move_in(db, model, unchanged, values, "rolled_back", target, reason, who):
             raise AdloomError(f'The champion of "{model}" changed just now. See `adloom status`, and try again.')
         outrank_runs(db, model)
-    message = f"{who or _user()} went back to version {target}. Scheduled runs are paused. {reason}".strip()
+    message = f"{who or current_user()} went back to version {target}. Scheduled runs are paused. {reason}".strip()
     raise_alert(registry, model, "rollback", message)
     return target
 
@@ -165,11 +165,11 @@ def _move_in(
     moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
     if moved and action:
         entry = {"model": model, "action": action, "version": version, "reason": reason}
-        db.execute(audit.insert().values(at=now(), who=who or _user(), **entry))
+        db.execute(audit.insert().values(at=now(), who=who or current_user(), **entry))
     return moved
 
 
-def _user() -> str:
+def current_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container may run under a number that has no name

@@ -2,9 +2,11 @@
 
 from .registry import Registry, now
 from .tables import audit
-from .transitions import _user
+from .transitions import current_user
 
 
 def record_view_acceptance(registry: Registry, view: str, reason: str) -> None:
     """It has no aliases to move, and must not get any: those would show as a model."""
-    registry.write(audit.insert().values(at=now(), who=_user(), model=f"view {view}", action="accepted", reason=reason))
+    registry.write(
+        audit.insert().values(at=now(), who=current_user(), model=f"view {view}", action="accepted", reason=reason)
+    )

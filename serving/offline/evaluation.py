@@ -11,9 +11,9 @@ from ...features.labels import clicks_from_log, is_long, log_columns, merge_memb
 from ...features.settings import LabelLog
 from ...features.sources.columns import GROUP, ROW_ID, TIME, Column, table_columns
 from ...features.sources.files import list_files
-from ...features.sources.periods import newest_time
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
+from ...features.validation.times import newest_meant_time
 from ...infra.errors import DataRefused
 from ...infra.registry import Metrics
 from ...trainers.evaluation import evaluate
@@ -85,8 +85,7 @@ def _mature_until(model: Model, files: Sequence[SourceFile]) -> datetime | None:
         delay, timestamp, witnesses = table.label_delay, table.timestamp, _whole_source(model, files)
     else:
         return None
-    cache = model.workspace.folder("file-times")
-    known = max(filter(None, (newest_time(file, timestamp, cache) for file in witnesses)))
+    known = newest_meant_time(model.workspace, witnesses, timestamp) or datetime.now(UTC)
     return min(known, datetime.now(UTC)) - delay
 
 
