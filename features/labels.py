@@ -8,8 +8,8 @@ import polars as pl
 from ..infra.errors import DataRefused
 from .settings import RESERVED_PREFIX, LabelLog, Table, View, entity_columns
 from .sources.columns import INSTANT, LABEL, TIME, Column, log_key_columns, time_column
-from .sources.reading import LINE
 from .sources.snapshot import FILE, thinned
+from .sources.stored_file import LINE
 from .store.join import as_of
 
 MAX_MEMBERSHIP_TIMES = 1000

@@ -13,8 +13,9 @@ from ...infra.errors import DataRefused
 from ...infra.storage import staged
 from ..settings import LabelLog, Table, Timestamp, View
 from .columns import TIME, time_column
-from .reading import LINE, SourceFile
+from .reading import SourceFile
 from .snapshot import FILE
+from .stored_file import LINE
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 HOUR_US = 3_600_000_000

@@ -1,28 +1,22 @@
-"""Reads a file of any format in batches, raw or typed."""
+"""Reads the columns that a project names from a file, in batches: renamed and derived, and then typed."""
 
-import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import polars as pl
 
 from ...infra.ahead import ahead, thread_map
-from ...infra.errors import DataRefused, UsageError
+from ...infra.errors import DataRefused
 from ...infra.settings import suggest
-from ..settings import RESERVED_PREFIX, Source
-from . import delimited, json_lines, xc
+from ..settings import RESERVED_PREFIX
 from .columns import TIME, Column
 from .derivation import Derivation, Plan
-from .files import format_of, partitions_of
-from .number_marks import plain_numbers
 from .sql import Formula, FormulaFailed
+from .stored_file import LINE, StoredFile
 
-BATCH_ROWS = 200_000
 FEW_ROWS = 10_000  # not worth several threads
-LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0
 _AS_STORED = RESERVED_PREFIX + "stored_"  # before the name of a column that is wanted without `rename` and `derive`
 _KEPT = RESERVED_PREFIX + "kept"  # the result of `where`
 
@@ -61,12 +55,9 @@ def explain_absent(place: object, name: str, present: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class SourceFile:
+class SourceFile(StoredFile):
     """Columns come from the file, from Hive partitions in its path, and from the source's `rename` and `derive`."""
 
-    path: Path
-    source: Source
-    label: str | None = None  # a column that a file without a header may leave out
     to_score: bool = False  # then no row is filtered out, and the file may bring a derived column itself
     derivation: Derivation | None = None  # by default the source's, with the types that this file's first rows have
     optional: tuple[str, ...] = ()  # columns that count as empty if the file lacks them
@@ -110,7 +101,7 @@ class SourceFile:
                         _require_row_by_row(plan, frame)
                 frame = plan.apply(frame)
             frame = frame.with_columns(stored[column].alias(name) for name, column in as_stored.items())
-            with self._refusing():
+            with self.refusing():
                 frame = frame.filter(frame[_KEPT]) if is_filtered else frame
             yield frame.select(*wanted, LINE)
 
@@ -132,12 +123,7 @@ class SourceFile:
             typed = frame.get_columns()
             for column, plan in plans.items():
                 rows = kept.select(LINE, *(pl.col(stored).alias(name) for name, stored in sources[column].items()))
-                try:
-                    plans[column] = plan = plan.fitted(rows) if len(rows) else plan
-                    values, own_misfits = convert(plan.apply(rows), [column])
-                except FormulaFailed as failure:
-                    values = column.blank(len(rows)).to_frame()
-                    own_misfits = [Misfit(column, 1, rows[LINE][failure.row], failure)] if len(rows) else []
+                plans[column], values, own_misfits = _derive_apart(column, plan, rows)
                 typed += values.get_columns()
                 misfits += own_misfits
             yield pl.DataFrame([*typed, kept[LINE]]), misfits, len(raw) - len(kept)
@@ -149,40 +135,6 @@ class SourceFile:
                 raise DataRefused(misfits[0].explain(self.place(misfits[0].row)))
             if len(frame):
                 yield frame.drop(LINE) if columns else frame  # without any column, it would have no rows
-
-    def place(self, row: int) -> str:
-        """Where a person finds a row."""
-        match format_of(self.path, self.source):
-            case "parquet":
-                return f"{self.path}, row {row + 1}"
-            case "xc":
-                return f"{self.path}, line {row + 2}"
-            case "jsonl":
-                return f"{self.path}, line {json_lines.line_of(self.path, row)}"
-            case _:
-                return f"{self.path}, line {delimited.line_of(self.path, self.source, row, self.label)}"
-
-    @cached_property
-    def partitions(self) -> dict[str, str | None]:
-        return partitions_of(self.path)
-
-    @cached_property
-    def stored_columns(self) -> list[str]:
-        """The file's own columns and its partitions, as they are named there."""
-        return list(dict.fromkeys([*self._header, *self.partitions]))
-
-    @cached_property
-    def _header(self) -> list[str]:
-        with self._refusing():
-            match format_of(self.path, self.source):
-                case "parquet":
-                    return self._parquet().collect_schema().names()
-                case "xc":
-                    return xc.column_names(self.path)
-                case "jsonl":
-                    return json_lines.column_names(self.path)
-                case _:
-                    return delimited.layout(self.path, self.source, self.label)[0]
 
     @cached_property
     def _own(self) -> Derivation:
@@ -204,38 +156,12 @@ class SourceFile:
             way = Derivation(formulas=way.formulas | {_KEPT: Formula(sql=self.source.where or "")})
         return way.plan(wanted, present, self.optional)
 
+    def _stored_batches(self, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
+        marks = {self._own_names.get(name, name): marks for name, marks in self.source.numbers.items()}
+        return self.batches(wanted, marks, keep_empty_rows=self.to_score)
+
     def _renamed(self, stored: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         return pl.DataFrame({name: stored[self._stored_name(name)] for name in names} | {LINE: stored[LINE]})
-
-    def _stored_batches(self, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """Give columns under their stored names, with plainly written numbers, and `LINE`."""
-        in_file = [name for name in dict.fromkeys(wanted) if name in self._header] or self._header[:1]
-        constants = [pl.lit(value, pl.String).alias(name) for name, value in self.partitions.items()]
-        constants = [constant for constant in constants if constant.meta.output_name() not in self._header]
-        drops_empty_rows = len(in_file) > 1 and not self.to_score and format_of(self.path, self.source) == "csv"
-        done = 0
-        with self._refusing():
-            for frame in self._batches(in_file):
-                frame = frame.with_columns(
-                    *constants, pl.int_range(done, done + len(frame), dtype=pl.Int64).alias(LINE)
-                )
-                done += len(frame)
-                if drops_empty_rows:  # a spreadsheet's ",,,"
-                    frame = frame.filter(pl.any_horizontal(frame[name].is_not_null() for name in in_file))
-                yield self._with_plain_numbers(frame)
-
-    def _with_plain_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
-        for name, marks in self.source.numbers.items():
-            stored = self._own_names.get(name, name)
-            if stored in frame.columns and frame[stored].dtype == pl.String:
-                plain, is_another_way = plain_numbers(marks, frame[stored])
-                if is_another_way is not None and len(rows := is_another_way.arg_true()):
-                    raise DataRefused(
-                        f'{self.place(frame[LINE][rows[0]])}: column "{stored}" holds "{frame[stored][rows[0]]}", '
-                        f"and the source's `numbers` says that it is written like {marks}."
-                    )
-                frame = frame.with_columns(plain.alias(stored))
-        return frame
 
     @contextmanager
     def _naming_rows(self, frame: pl.DataFrame) -> Iterator[None]:
@@ -245,29 +171,19 @@ class SourceFile:
             place = self.place(frame[LINE][failure.row]) if len(frame) else self.path
             raise DataRefused(f"{place}: {failure}") from None
 
-    def _batches(self, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-        match format_of(self.path, self.source):
-            case "parquet":
-                scan = self._parquet().select(wanted)
-                for start in range(0, scan.select(pl.len()).collect().item(), BATCH_ROWS):
-                    yield scan.slice(start, BATCH_ROWS).collect()
-            case "xc":
-                yield from xc.read(self.path, wanted)
-            case "jsonl":
-                yield from json_lines.read(self.path, wanted)
-            case _:
-                yield from delimited.read(self.path, self.source, wanted, self.label)
 
-    def _parquet(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+def _derive_apart(column: Column, plan: Plan, rows: pl.DataFrame) -> tuple[Plan, pl.DataFrame, list[Misfit]]:
+    """Make a column that has a derivation of its own. Its failure is a misfit, and no reason to refuse the file.
 
-    @contextmanager
-    def _refusing(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, csv.Error, pl.exceptions.PolarsError) as error:
-            kind = format_of(self.path, self.source)
-            raise DataRefused(f"{self.path} cannot be read as {kind}: {str(error).splitlines()[0]}") from error
+    The plan comes back with its types, for the next batch.
+    """
+    if rows.is_empty():
+        return plan, column.blank(0).to_frame(), []
+    try:
+        plan = plan.fitted(rows)
+        return plan, *convert(plan.apply(rows), [column])
+    except FormulaFailed as failure:
+        return plan, column.blank(len(rows)).to_frame(), [Misfit(column, 1, rows[LINE][failure.row], failure)]
 
 
 def _require_row_by_row(plan: Plan, sample: pl.DataFrame) -> None:
@@ -275,7 +191,7 @@ def _require_row_by_row(plan: Plan, sample: pl.DataFrame) -> None:
     earlier: dict[str, Formula] = {}
     for name, formula in plan.formulas.items():
         if formula.reads_other_rows(replace(plan, formulas=earlier).apply(sample.head(FEW_ROWS))):
-            raise UsageError(
+            raise DataRefused(
                 f'The source\'s SQL "{formula.sql}" reads other rows than its own. '
                 "Write the figure as a constant, or compute it in a view's `aggregate`."
             )

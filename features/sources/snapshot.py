@@ -10,7 +10,8 @@ import polars as pl
 from ...infra.ahead import ahead
 from ..settings import RESERVED_PREFIX
 from .columns import Column
-from .reading import LINE, SourceFile, TimeFilter, explain_absent
+from .reading import SourceFile, TimeFilter, explain_absent
+from .stored_file import LINE
 
 FILE = RESERVED_PREFIX + "file"  # the index of the file that a row came from
 

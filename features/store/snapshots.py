@@ -17,8 +17,9 @@ from ..settings import Source, View
 from ..sources.columns import INSTANT, TIME, Column, known_at, view_columns
 from ..sources.files import fingerprint, list_files
 from ..sources.periods import Period
-from ..sources.reading import LINE, SourceFile
+from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
+from ..sources.stored_file import LINE
 from ..validation.checks import Check, CheckResult, refusal, source_checks
 from ..validation.strays import CLOCK_SLACK
 from ..validation.times import age_check, newest_meant_time

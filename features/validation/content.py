@@ -11,8 +11,9 @@ from ...infra.registry import Registry
 from ..settings import Table, View
 from ..sources.columns import Column
 from ..sources.files import fingerprint
-from ..sources.reading import LINE, SourceFile
+from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, count_rows
+from ..sources.stored_file import LINE
 from .checks import Check, CheckResult, refusal
 from .drift import Drift
 from .statistics import Statistic

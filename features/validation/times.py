@@ -13,8 +13,9 @@ from ...infra.registry import Registry
 from ...infra.workspace import Workspace
 from ..settings import Source, Timestamp
 from ..sources.periods import HOUR_US, Period, census_of_files, instant, microseconds
-from ..sources.reading import LINE, SourceFile
+from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE
+from ..sources.stored_file import LINE
 from .checks import Check
 from .missing_days import DAY, FEWEST_LOST_ROWS, MEMORY, Gap, days_between, find_gaps, habitual_gaps, most_missing
 from .records import Record

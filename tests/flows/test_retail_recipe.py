@@ -10,6 +10,7 @@ from adloom.features.sources.columns import INSTANT, TIME
 from adloom.features.store.lookup import Lookups
 from adloom.features.store.repository import Repository
 from adloom.flows.steps.materialize import materialize
+from adloom.serving.offline.batch import score_tables
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +41,14 @@ def test_online_windows_equal_the_offline_ones_for_every_customer(retail):
 @pytest.mark.parametrize(("model", "metric", "floor"), [("repeat", "auc", 0.65), ("ranges", "macro_auc", 0.6)])
 def test_both_models_train_from_the_windows(retail, model, metric, floor):
     assert retail.train("train.epochs=2", model=model).metrics[metric] > floor
+
+
+def test_a_raw_line_gets_one_score_from_a_file_from_python_and_over_http(retail):
+    assert retail.ship(model="repeat").outcome == "promoted"
+    lines = pl.read_csv(retail.root / "online_retail.csv.gz", schema_overrides={"InvoiceNo": pl.String})
+    lines = lines.select("CustomerID", "Country", "Quantity", "UnitPrice").gather_every(5000)
+    model = retail.load("repeat", None)
+    from_file = pl.concat(score_tables(model, str(retail.write("lines.csv", lines))))["score"].to_list()
+    answer = retail.serve().post("/v1/models/repeat/predict", json={"rows": lines.to_dicts()}).json()
+    assert answer["scores"] == pytest.approx(from_file, abs=1e-6) == model.predict(lines)
+    assert (model.predict(lines.with_columns(pl.col("Quantity") * 20)) != model.predict(lines)).any()

@@ -220,7 +220,13 @@ def test_parity_stops_a_version_whose_requests_are_not_derived(folder, clicks, m
     assert report.outcome == "rolled_back" and "differ from its offline scores" in report.reasons[0]
 
 
-@pytest.mark.parametrize("sql", ["x - AVG(x)", "LAG(x) OVER (ORDER BY t)", "EXTRACT(day FROM NOW()) + x", "x + y"])
-def test_sql_that_depends_on_what_a_request_cannot_know_is_refused(folder, clicks, sql):
-    with pytest.raises(UsageError, match=r"reads other rows|reads the clock|made from the label"):
+@pytest.mark.parametrize("sql", ["EXTRACT(day FROM NOW()) + x", "x + y"])
+def test_an_input_that_depends_on_what_a_request_cannot_know_is_refused(folder, clicks, sql):
+    with pytest.raises(UsageError, match=r"reads the clock|made from the label"):
         folder.model(clicks(300)).train(f"source.derive.x={sql}")
+
+
+@pytest.mark.parametrize("sql", ["x - AVG(x)", "LAG(x) OVER (ORDER BY t)"])
+def test_sql_that_reads_other_rows_is_refused(folder, clicks, sql):
+    report = folder.model(clicks(300)).train(f"source.derive.x={sql}")
+    assert report.outcome == "refused" and "reads other rows" in report.reasons[0]
