@@ -8,7 +8,7 @@ from .sources.columns import Column, input_columns
 from .sources.derivation import Derivation
 from .sources.files import format_of
 from .sources.sql import Formula
-from .sources.sql_types import kind_of
+from .sources.sql_types import INTEGER, kind_of
 from .splits import SplitRule
 
 
@@ -50,10 +50,13 @@ class Recipe(Section):
     def kinds(self) -> dict[str, str]:
         """The kind of each raw column that a client sends."""
         derivation, inputs = self.derivation.making(list(self.inputs)), self.inputs
+        in_keys = derivation.raw_columns([name for name, kind in inputs.items() if kind != "numeric"])
         kinds = {}
         for name in derivation.raw_columns(list(inputs)):
             if name in inputs and name not in derivation.formulas:
                 kinds[name] = inputs[name]
+            elif derivation.ingredients[name] == INTEGER and name not in in_keys:
+                kinds[name] = "numeric"
             else:
                 kinds[name] = kind_of(derivation.ingredients[name])
         return kinds

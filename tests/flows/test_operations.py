@@ -14,8 +14,9 @@ from adloom.flows.operations.moving import move_up
 from adloom.flows.operations.retention import tidy_project
 from adloom.flows.project.file import load_project
 from adloom.flows.project.schedule import Schedule
+from adloom.flows.steps.run import conduct
 from adloom.infra.errors import UsageError
-from adloom.infra.registry import tables
+from adloom.infra.registry import RunReport, tables
 
 
 def test_a_schedule_follows_its_time_zone_through_a_clock_change():
@@ -57,6 +58,7 @@ def test_retention_removes_old_weights_but_never_the_champion_its_rollback_targe
     os.utime(stray, (0, 0))
     folder.registry.write(tables.versions.update().values(created_at=datetime.now(UTC) - timedelta(days=31)))
     folder.train("train.epochs=1")
+    conduct(folder.project, "m", lambda _: RunReport("m", None, "unchanged"), ships=True)
     assert [version.number for version in folder.registry.versions("m") if not version.removed] == [2, 3, 5, 6]
     assert [file.name for file in folder.bundle_folder(1).iterdir()] == ["manifest.json"]
     assert not stray.exists() and recent.exists() and folder.load(version=2).predict(clicks(5)).shape == (5,)

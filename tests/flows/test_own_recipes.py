@@ -1,5 +1,7 @@
 """The gate scores each version through its own recipe, and only on rows that it has not learnt from."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -86,8 +88,9 @@ def test_a_holdout_that_the_champion_trained_on_is_not_counted_as_unseen(folder,
     report = folder.ship("source=c.parquet", "split.holdout=a.parquet")
     assert report.outcome == "inconclusive" and "never seen has 0 rows" in report.reasons[0]
     for holdout, unseen in (("renamed.csv", 1000), ("d.parquet", 3000)):
-        folder.promote("source=c.parquet", f"split.holdout={holdout}")
-        assert verdict_of(folder)["gain"]["freedom"] == pytest.approx(unseen, abs=10)
+        report = folder.promote("source=c.parquet", f"split.holdout={holdout}", "gate.min_positives=9999")
+        rows = re.search(r"never seen has ([\d,]+) rows", report.reasons[0])[1]
+        assert int(rows.replace(",", "")) == pytest.approx(unseen, abs=10)
 
 
 def test_rows_that_are_alike_by_chance_stay_in_the_holdout_and_copies_leave_it(folder, clicks):

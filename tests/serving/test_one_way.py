@@ -210,7 +210,8 @@ def test_what_cannot_be_derived_is_refused_by_row_and_column(shipped):
 
 def test_a_model_describes_the_raw_columns_that_it_takes(shipped):
     described = shipped.serve().get("/v1/models/m").json()
-    assert set(described["inputs"]) == {"x", "noise", "c"} and described["derived"]["x"] == "x / 100"
+    kinds = {name: about["kind"] for name, about in described["inputs"].items()}
+    assert kinds == {"x": "numeric", "noise": "numeric", "c": "categorical"} and described["derived"]["x"] == "x / 100"
 
 
 def test_parity_stops_a_version_whose_requests_are_not_derived(folder, clicks, monkeypatch):

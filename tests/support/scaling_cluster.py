@@ -7,6 +7,7 @@ Run it as a script, in `node_environment`: `scaling_cluster.py SCRATCH KIND DEVI
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -60,6 +61,7 @@ def main(scratch, kind, *devices):
     if kind == "fixed":
         ray_resources.WAIT_FOR_A_START_S = 2
     else:
+        ray_resources.AUTOSCALER_ANSWERS_S = 300  # these nodes start inside the autoscaler's turn, unannounced
         os.environ["RAY_FAKE_CLUSTER"] = "1"
         os.environ["RAY_CLOUD_INSTANCE_ID"] = os.environ["RAY_OVERRIDE_NODE_ID_FOR_TESTING"] = fake.FAKE_HEAD_NODE_ID
         os.environ["RAY_enable_autoscaler_v2"] = str(int(kind == "v2"))  # noqa: SIM112
@@ -70,6 +72,10 @@ def main(scratch, kind, *devices):
     )
     node = Node(head, head=True, shutdown_at_exit=False)
     ray.init(node.gcs_address, log_to_driver=False, _temp_dir=scratch)
+    deadline = time.monotonic() + 300
+    while kind != "fixed" and not ray_resources._has_autoscaler():  # it has yet to make its first report
+        assert time.monotonic() < deadline, "the autoscaler never reported"
+        time.sleep(0.5)
     for device in devices:
         try:
             chosen = str(ray_resources.choose_device_on_ray(Training(device=device), reserved_cpus=1, can_grow=True))

@@ -50,13 +50,13 @@ def test_a_run_that_is_killed_and_started_again_ends_with_the_very_same_weights(
     assert "resumed in epoch" in next(s["result"] for s in folder.registry.run(3).steps if s["title"] == "Training")
     whole, resumed = weights(folder, 1), weights(folder, 2)
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
-    assert not list((folder.root / ".adloom/artifacts/work").rglob("*.pt"))
+    assert not list((folder.root / ".adloom/artifacts/experiments").rglob("*.pt"))
 
 
 @pytest.mark.parametrize("change", ["data", "settings", "damage"])
 def test_a_checkpoint_of_other_data_or_settings_or_a_damaged_one_is_not_used(folder, clicks, monkeypatch, change):
     interrupt(monkeypatch, folder.model(clicks()), 3)
-    (checkpoint,) = (folder.root / ".adloom/artifacts/work").rglob("*.pt")
+    (checkpoint,) = (folder.root / ".adloom/artifacts/experiments").rglob("*.pt")
     if change == "damage":
         checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
     folder.model(clicks(seed=change == "data")).train(f"train.seed={int(change == 'settings')}")
