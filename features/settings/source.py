@@ -1,23 +1,17 @@
 """Where rows are, and how their time is written."""
 
 from datetime import date, datetime, time, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, field_validator
 
 from ...infra.settings import Section, reject_unknown
-from .values import Duration, Instant, Names
+from .spelling import Spelling
+from .values import Duration, Instant
 
-NumberMarks = Literal["1,234.5", "1.234,5", "1 234,5"]
 
-
-class Source(Section):
+class Source(Spelling):
     path: str = Field(min_length=1)  # a file, folder, glob or s3:// address, relative to the project file
-    format: Literal["parquet", "csv", "jsonl", "xc"] | None = None  # by default, from each file's name
-    separator: str | None = Field(default=None, pattern=r"^[\t -~]$")
-    columns: Names | None = None  # the names, for files without a header
-    skip_lines: int = Field(default=0, ge=0, le=1000)  # above the header
-    numbers: dict[str, NumberMarks] = Field(default_factory=dict)  # how text files write these columns
     rename: dict[str, str] = Field(default_factory=dict)  # old name -> new, in files that have the old
     derive: dict[str, str] = Field(default_factory=dict)  # name -> SQL
     where: str | None = None  # SQL

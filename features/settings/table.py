@@ -8,7 +8,8 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 from ...infra.settings import Section
 from .fields import Fields
 from .labels import LabelLog
-from .source import NumberMarks, Source, Timestamp
+from .source import Source, Timestamp
+from .spelling import NumberMarks
 from .values import Duration, Expectations, Fraction, Names, is_number
 from .view import View
 

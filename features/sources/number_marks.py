@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..settings.source import NumberMarks
+from ..settings.spelling import NumberMarks
 from .columns import Typed
 
 # For each way of writing them: what a value looks like, and the mark between thousands.

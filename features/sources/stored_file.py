@@ -11,12 +11,11 @@ import polars as pl
 
 from ...infra.errors import DataRefused
 from ..settings import RESERVED_PREFIX, Source
-from ..settings.source import NumberMarks
-from . import delimited, json_lines, xc
+from ..settings.spelling import NumberMarks
+from . import delimited, json_lines, parquet, xc
 from .files import format_of, partitions_of
 from .number_marks import plain_numbers
 
-BATCH_ROWS = 200_000
 LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0
 
 
@@ -52,7 +51,7 @@ class StoredFile:
         with self.refusing():
             match format_of(self.path, self.source):
                 case "parquet":
-                    return self._parquet().collect_schema().names()
+                    return parquet.column_names(self.path)
                 case "xc":
                     return xc.column_names(self.path)
                 case "jsonl":
@@ -94,18 +93,13 @@ class StoredFile:
     def _read(self, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
         match format_of(self.path, self.source):
             case "parquet":
-                scan = self._parquet().select(wanted)
-                for start in range(0, scan.select(pl.len()).collect().item(), BATCH_ROWS):
-                    yield scan.slice(start, BATCH_ROWS).collect()
+                yield from parquet.read(self.path, wanted)
             case "xc":
                 yield from xc.read(self.path, wanted)
             case "jsonl":
                 yield from json_lines.read(self.path, wanted)
             case _:
                 yield from delimited.read(self.path, self.source, wanted, self.label)
-
-    def _parquet(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
 
     @contextmanager
     def refusing(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from ...features.keys import key_column
 from ...features.settings import Classes, Source, Table, Timestamp, is_usable
-from ...features.settings.source import NumberMarks
+from ...features.settings.spelling import NumberMarks
 from ...features.sources import xc
 from ...features.sources.columns import DEFAULT_CLASSES, LIST_SEPARATOR, click_labels, instants, label_column
 from ...features.sources.files import list_files

@@ -3,7 +3,7 @@
 import polars as pl
 
 from ...features.keys import key_column
-from ...features.settings.source import NumberMarks
+from ...features.settings.spelling import NumberMarks
 from ...features.sources.columns import EXCEL, instants, numbers
 from ...features.sources.number_marks import is_written_as
 from ...infra.errors import DataRefused

@@ -62,7 +62,8 @@ def summary(file: Path, draft: Draft) -> str:
 
 
 def _model_lines(draft: Draft, root: Path) -> Iterator[str]:
-    source = draft.source.model_dump(mode="json", exclude_defaults=True) | {"path": _relative(draft.source.path, root)}
+    source = {"path": _relative(draft.source.path, root)}
+    source |= draft.source.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
     yield f"{_flow(draft.name)}:"
     yield f"  task: {draft.task}"
     yield "  source:"

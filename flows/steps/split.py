@@ -12,8 +12,8 @@ from ...features.recipe import Recipe
 from ...features.settings import RESERVED_PREFIX, View, entity_columns
 from ...features.sources.columns import INSTANT, TIME
 from ...features.sources.derivation import Derivation
+from ...features.sources.parquet import BATCH_ROWS
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
-from ...features.sources.stored_file import BATCH_ROWS
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...infra import story
 from ...infra.errors import DataRefused
