@@ -10,8 +10,13 @@ from .spelling import Spelling
 from .values import Duration, Instant
 
 
-class Source(Spelling):
+class Place(Section):
+    """Where a source's rows are. A view's digest depends on the order of keys, in which these come first."""
+
     path: str = Field(min_length=1)  # a file, folder, glob or s3:// address, relative to the project file
+
+
+class Source(Spelling, Place):
     rename: dict[str, str] = Field(default_factory=dict)  # old name -> new, in files that have the old
     derive: dict[str, str] = Field(default_factory=dict)  # name -> SQL
     where: str | None = None  # SQL

@@ -1,0 +1,24 @@
+from adloom.features.settings import View
+
+
+def test_a_view_keeps_the_digest_under_which_the_first_release_stored_its_rows():
+    view = View.model_validate(
+        {
+            "source": {
+                "path": "a.csv",
+                "format": "csv",
+                "separator": ";",
+                "columns": ["u", "t", "x"],
+                "skip_lines": 1,
+                "numbers": {"x": "1.234,5"},
+                "rename": {"a": "b"},
+                "derive": {"y": "x + 1"},
+                "where": "x > 0",
+                "window": "30d",
+            },
+            "entity": "u",
+            "timestamp": "t",
+            "numeric": ["x"],
+        }
+    )
+    assert view.digest() == ""
