@@ -10,7 +10,6 @@ def test_a_view_keeps_the_digest_under_which_the_first_release_stored_its_rows()
                 "separator": ";",
                 "columns": ["u", "t", "x"],
                 "skip_lines": 1,
-                "numbers": {"x": "1.234,5"},
                 "rename": {"a": "b"},
                 "derive": {"y": "x + 1"},
                 "where": "x > 0",
