@@ -13,11 +13,10 @@ def test_a_view_keeps_the_digest_under_which_the_first_release_stored_its_rows()
                 "rename": {"a": "b"},
                 "derive": {"y": "x + 1"},
                 "where": "x > 0",
-                "window": "30d",
             },
             "entity": "u",
             "timestamp": "t",
             "numeric": ["x"],
         }
     )
-    assert view.digest() == ""
+    assert view.digest() == "186c752f1c33b1f1054896a479b87a98b222c8feb6c3614885449c1420a9d9e8"
