@@ -6,7 +6,7 @@ from ..infra.settings import Section
 from .settings import Fields, Table, View, all_fields, entity_columns
 from .sources.columns import Column, input_columns
 from .sources.derivation import Derivation
-from .sources.files import format_of
+from .sources.formats import named_format
 from .sources.sql import Formula
 from .sources.sql_types import INTEGER, kind_of
 from .splits import SplitRule
@@ -26,7 +26,8 @@ class Recipe(Section):
             return self.fitted_derivation
         source = self.table.source
         derivation = Derivation.of(source)
-        is_text = (source.separator or Path(source.path).suffix) and format_of(Path(source.path), source) != "parquet"
+        path = Path(source.path)
+        is_text = (source.separator or path.suffix) and named_format(path, source) != "parquet"
         if not is_text:
             return derivation
         formulas: dict[str, Formula] = {}

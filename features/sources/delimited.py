@@ -4,7 +4,6 @@ Arrow parses them because it refuses a row with too few fields, which Polars wou
 """
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -17,15 +16,10 @@ import pyarrow.csv
 
 from ...infra.errors import DataRefused
 from ..settings import Source
-from .files import ending
+from .formats import ending, open_text
 
 BLOCK_BYTES = 16 << 20  # also the limit on one row
 _NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
-
-
-def open_text(file: Path) -> io.TextIOWrapper:
-    """For a look at a file. Bad bytes are left for the reader to report."""
-    return io.TextIOWrapper(pa.input_stream(file), encoding="utf-8-sig", errors="replace", newline="")
 
 
 def records(file: Path, source: Source, strict: bool = False) -> Iterator[tuple[int, list[str]]]:

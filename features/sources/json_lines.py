@@ -10,7 +10,8 @@ import polars as pl
 from ...infra.errors import DataRefused
 from ..keys import key_of
 from .columns import LIST_SEPARATOR, WEIGHTED_LIST
-from .delimited import BLOCK_BYTES, open_text
+from .delimited import BLOCK_BYTES
+from .formats import open_text
 
 _decoder = msgspec.json.Decoder(dict[str, Any])
 

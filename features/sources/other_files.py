@@ -5,8 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..settings import Source
-from .delimited import open_text
-from .files import FORMATS, ending, format_of
+from .formats import FORMATS, ending, format_of, open_text
 
 
 def source_like(file: Path, source: Source) -> Source:

@@ -13,7 +13,8 @@ from ...infra.errors import DataRefused
 from ..settings import RESERVED_PREFIX, Source
 from ..settings.spelling import NumberMarks
 from . import delimited, json_lines, parquet, xc
-from .files import format_of, partitions_of
+from .files import partitions_of
+from .formats import format_of
 from .number_marks import plain_numbers
 
 LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0

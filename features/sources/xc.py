@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from ...infra.errors import DataRefused
-from .delimited import BLOCK_BYTES, open_text
+from .delimited import BLOCK_BYTES
+from .formats import open_text
 
 MAX_DENSE_FEATURES = 1000
 HEADER = re.compile(r"([0-9]+) +([0-9]+) +([0-9]+)")

@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from ...features.settings import Source
-from ...features.sources import delimited, xc
-from ...features.sources.files import format_of
+from ...features.sources import xc
+from ...features.sources.formats import format_of, open_text
 from ...infra.errors import DataRefused, UsageError
 
 SEPARATORS = ",\t;|"
@@ -19,7 +19,7 @@ def guess_source(path: str, file: Path, no_header: bool) -> Source:
     if format_of(file, source) in ("parquet", "jsonl"):
         return source
     try:
-        with delimited.open_text(file) as text:
+        with open_text(file) as text:
             lines = list(islice(text, SAMPLE_LINES))
         if lines and xc.HEADER.fullmatch(lines[0].strip()):
             return Source(path=path, format="xc")
