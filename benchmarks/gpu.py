@@ -9,6 +9,7 @@ import time
 import types
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -41,15 +42,21 @@ def generate(rows: int, seed: int) -> Examples:
     return Examples(Rows(numbers, ids), labels, np.ones(rows, np.float32))
 
 
-def ours(backbone: str, device: str, train: Examples, test: Examples) -> tuple[float, np.ndarray]:
-    """The rate of the second epoch, since the first compiles, and the scores after it."""
+class Result(NamedTuple):
+    rate: float  # rows/s in the second epoch, since the first may compile
+    first_epoch_s: float  # compilation included
+    scores: np.ndarray
+
+
+def ours(backbone: str, device: str, train: Examples, test: Examples, *, compiled: bool) -> Result:
     network = Architecture(backbone, DIM, (400, 400, 400), wide_scale=0.3)
     shape = Shape(network, tuple(map(str, range(NUMBERS))), (128,) * NUMBERS, tuple(SIZES.tolist()), 0, 1)
     settings = Training(0, 2, 2, BATCH, 1e-3, 0.01, 1000.0, 300.0, optimizer="adam", device=device)
-    trainer = Trainer(shape, settings, train, generate(10_000, 2))
-    *_, last = trainer.epochs()
+    trainer = Trainer(shape, settings, train, generate(10_000, 2), compiled=compiled)
+    first, second = trainer.epochs()
     print(f"adloom's {backbone} trained on {trainer.device}.", file=sys.stderr)
-    return last.rows / last.seconds, np.concatenate([*predict_logits(trainer.best_network(), test.rows)])[:, 0]
+    scores = np.concatenate([*predict_logits(trainer.best_network(), test.rows)])[:, 0]
+    return Result(second.rows / second.seconds, first.seconds, scores)
 
 
 class DenseDeepFM(nn.Module):
@@ -81,7 +88,7 @@ def compiled_if_possible(model: nn.Module, ids: Tensor) -> Callable[[Tensor], Te
     return compiled
 
 
-def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarray]:
+def dense(device: str, train: Examples, test: Examples) -> Result:
     """One table, dense Adam, bfloat16, and on a GPU torch.compile and a CUDA graph. Its AUC is of its better epoch."""
 
     def bucketed(rows: Rows) -> Tensor:
@@ -91,6 +98,7 @@ def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarr
     ids, clicks, cuda = bucketed(train.rows), torch.tensor(train.targets(1)[:, 0], device=device), device == "cuda"
     model, batch, scores = DenseDeepFM().to(device), torch.arange(BATCH, device=device), []
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True, capturable=cuda)
+    ends = [time.perf_counter()]  # of the setup, and then of each epoch
     forward = compiled_if_possible(model, ids[batch]) if cuda else model
 
     def step() -> None:
@@ -112,9 +120,10 @@ def dense(device: str, train: Examples, test: Examples) -> tuple[float, np.ndarr
             batch.copy_(rows)
             step()
         batch.cpu()  # waits for the device
-        rate = len(ids) // BATCH * BATCH / (time.perf_counter() - started)
+        ends.append(time.perf_counter())
+        rate = len(ids) // BATCH * BATCH / (ends[-1] - started)
         scores.append(model(bucketed(test.rows)).detach().cpu().numpy())
-    return rate, max(scores, key=lambda own: auc(own, test.targets(1)[:, 0] > 0))
+    return Result(rate, ends[1] - ends[0], max(scores, key=lambda own: auc(own, test.targets(1)[:, 0] > 0)))
 
 
 def main() -> None:
@@ -126,13 +135,17 @@ def main() -> None:
     arguments = parser.parse_args()
     train, test = generate(arguments.rows, 0), generate(50_000, 1)
     truth, results = test.targets(1)[:, 0] > 0, {"dense PyTorch": dense(device, train, test)}
-    results |= {f"adloom, {name}": ours(name, device, train, test) for name in arguments.backbones}
-    print(f"| on {chosen} | rows/s | ratio | AUC |\n|{' --- |' * 4}")
-    for name, (rate, scores) in results.items():
-        print(f"| {name} | {rate:,.0f} | {rate / results['dense PyTorch'][0]:.1f}× | {auc(scores, truth):.4f} |")
+    for name in arguments.backbones:
+        results[f"adloom, {name}"] = ours(name, device, train, test, compiled=False)
+        if device == "cuda":
+            results[f"adloom, {name}, compiled"] = ours(name, device, train, test, compiled=True)
+    print(f"| on {chosen} | rows/s | ratio | first epoch, s | AUC |\n|{' --- |' * 5}")
+    for name, (rate, first_epoch_s, scores) in results.items():
+        ratio = rate / results["dense PyTorch"].rate
+        print(f"| {name} | {rate:,.0f} | {ratio:.2f}× | {first_epoch_s:.1f} | {auc(scores, truth):.4f} |")
     if device == "cuda":
-        few = train[:300_000]
-        gap = np.subtract(*(auc(ours("deepfm", own, few, test)[1], truth) for own in ("cuda", "cpu")))
+        on_gpu, on_cpu = (ours("deepfm", kind, train[:300_000], test, compiled=False) for kind in ("cuda", "cpu"))
+        gap = auc(on_gpu.scores, truth) - auc(on_cpu.scores, truth)
         print(f"On 300,000 rows, the GPU's AUC is {gap:+.4f} against the CPU's.")
         sys.exit(int(abs(gap) > 0.005))
 

@@ -14,7 +14,7 @@ from ..infra.storage import Storage
 from .loop import workers
 from .loop.fit import Trainer
 
-FILE = "checkpoint.pt"
+FILE = "checkpoint-2.pt"  # the number is that of its layout, so that a file of another is not resumed
 LARGEST_SHARE = 0.05  # of the time, however large the model
 
 

@@ -201,7 +201,7 @@ def test_a_machine_that_dies_during_training_costs_no_work(stack_up, until):
         "gate.margin=0.05",
     ]
     run = compose.start("prefect-worker", "run-3", ["adloom", "run", *(f"--set={setting}" for setting in settings)])
-    until(lambda: run.poll() is not None or any(key.endswith("checkpoint.pt") for key in storage.list("work")), 300)
+    until(lambda: run.poll() is not None or any(key.endswith(".pt") for key in storage.list("work")), 300)
     (victim,) = machines_with(compose, "RayTrainWorker")
     compose.kill(victim), compose.start("ray-worker", "ray-worker-4")
     assert run.wait(600) == 0 and "resumed in epoch" in compose.log("run-3"), compose.log("run-3")

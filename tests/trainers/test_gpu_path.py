@@ -1,4 +1,4 @@
-"""What only a GPU would run, shown on the CPU with real torch. None of this has run on a GPU."""
+"""The parts of a GPU's step that a CPU can run too. `test_cuda.py` has those that need a GPU."""
 
 import copy
 import subprocess
@@ -12,8 +12,10 @@ import torch
 
 from adloom.features.rows import Examples, Ragged, Rows
 from adloom.trainers.loop import fit, step
+from adloom.trainers.loop.adam import Adam
 from adloom.trainers.loop.feed import Feed
 from adloom.trainers.loop.fit import Trainer
+from adloom.trainers.models.layers import Logit
 from adloom.trainers.models.shape import Shape
 from adloom.trainers.settings import Architecture, Training
 
@@ -41,6 +43,7 @@ def compile_as_on_a_gpu(monkeypatch):
         return (step.CompiledStep if may_compile else step.Step)(network, optimizer, settings)
 
     monkeypatch.setattr(fit, "make_step", make_step)
+    monkeypatch.setattr(fit, "LEAST_STEPS_TO_COMPILE", 0)
 
 
 def test_without_a_c_compiler_it_trains_uncompiled_and_says_so(folder, clicks, monkeypatch, tmp_path):
@@ -75,6 +78,7 @@ def test_a_backward_pass_that_cannot_be_compiled_leaves_no_trace_in_the_weights(
 
 def test_compiled_autodis_has_the_float32_gradients_of_the_eager_step(examples, monkeypatch):
     monkeypatch.setattr(step, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(Logit, "forward", torch.nn.Linear.forward)  # which rounds alike in both steps
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     batch = next(Feed(examples, 1, 300, torch.device("cpu")).in_order())
     gradients = []
@@ -87,22 +91,24 @@ def test_compiled_autodis_has_the_float32_gradients_of_the_eager_step(examples, 
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-6)  # bfloat16 rounds to 4e-3
 
 
-@pytest.mark.parametrize("resumed_on_gpu", [True, False])
-def test_a_checkpoint_from_another_device_leaves_the_optimizer_fit_for_this_one(examples, resumed_on_gpu):
-    """A CUDA graph can capture AdamW only if it is `capturable`, which is set by the device."""
-    first = Trainer(SHAPE, SETTINGS, examples, examples)
-    list(first.epochs())
-    checkpoint = copy.deepcopy(first.state())
-    for group in checkpoint["optimizer"]["rules"][-1]["param_groups"]:
-        group["capturable"] = not resumed_on_gpu
+def test_adam_takes_the_steps_of_torchs_optimizer():
+    torch.manual_seed(0)
+    ours = [torch.randn(3, 2), torch.randn(4)]
+    theirs = copy.deepcopy(ours)
+    rules = Adam(ours, rate=0.1, decay=0.5), torch.optim.AdamW(theirs, lr=0.1, weight_decay=0.5)
+    for turn in range(5):
+        gradients = torch.randn(3, 2), torch.randn(4) if turn % 2 else None
+        for weights, rule in zip((ours, theirs), rules, strict=True):
+            weights[0].grad, weights[1].grad = gradients
+            rule.step()
+    torch.testing.assert_close(ours, theirs)
 
-    resumed = Trainer(SHAPE, SETTINGS, examples, examples)
-    for group in resumed._optimizer._rules[-1].param_groups:
-        group["capturable"] = resumed_on_gpu
-    resumed.restore(checkpoint)
-    adam = resumed.state()["optimizer"]["rules"][-1]
-    assert {group["capturable"] for group in adam["param_groups"]} == {resumed_on_gpu}
-    torch.testing.assert_close(adam["state"], checkpoint["optimizer"]["rules"][-1]["state"])
+
+@pytest.mark.parametrize(("least_steps", "expected"), [(3, True), (4, False)])
+def test_a_step_is_compiled_only_if_an_epoch_is_long_enough(examples, monkeypatch, least_steps, expected):
+    compile_as_on_a_gpu(monkeypatch)
+    monkeypatch.setattr(fit, "LEAST_STEPS_TO_COMPILE", least_steps)
+    assert isinstance(Trainer(SHAPE, SETTINGS, examples, examples)._step, step.CompiledStep) == expected
 
 
 BARE_HOST = """

@@ -131,7 +131,7 @@ def test_an_epoch_meets_each_row_once_and_gives_every_worker_as_many_batches(mon
 
 
 @pytest.mark.parametrize("bags", [False, True])
-def test_the_fused_table_step_is_the_plain_one_that_a_gpu_takes(bags):
+def test_the_fused_table_step_is_the_plain_one(bags):
     results = []
     for fused in (True, False):
         torch.manual_seed(0)

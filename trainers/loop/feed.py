@@ -70,7 +70,7 @@ class Feed:
         if (whole := self._resident) is None:
             tensors = map(self._tensors, early(self.examples[rows] for rows in windows))
         else:
-            indices = (r if isinstance(r, slice) else torch.as_tensor(r, device=self.device) for r in early(windows))
+            indices = (r if isinstance(r, slice) else self._uploaded(r) for r in early(windows))
             tensors = (
                 Batch(Inputs(whole.inputs.numeric[i], whole.inputs.ids[i]), *(t[i] for t in whole[1:])) for i in indices
             )
@@ -88,6 +88,11 @@ class Feed:
         size = len(rows) * (4 * rows.numeric.shape[1] + 12 * rows.categorical.shape[1] + 4 * self.labels + 4)
         fits = size < room_on(self.device) and 4 * len(rows) * self.labels < MOST_TARGET_BYTES
         return self._tensors(self.examples) if fits and not rows.lists else None
+
+    def _uploaded(self, rows: np.ndarray) -> Tensor:
+        """A copy from ordinary memory would wait for all steps that are queued, and then leave the GPU idle."""
+        indices = torch.from_numpy(rows)
+        return indices if self.device.type == "cpu" else indices.pin_memory().to(self.device, non_blocking=True)
 
     def _tensors(self, window: Examples) -> Batch:
         targets = torch.as_tensor(window.targets(self.labels), device=self.device)

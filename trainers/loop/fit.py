@@ -29,6 +29,7 @@ AVERAGES_PER_PASS = 8
 LEAST_GAIN = 1e-4  # of the validation loss, for an epoch to count as progress
 BLIND_EPOCHS = 5  # without a validation row
 EVALUATION_ROWS = 2048
+LEAST_STEPS_TO_COMPILE = 10_000  # in an epoch. On an H100, compiling takes 20 s and saves 0.5 ms a step
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,12 @@ class Trainer:
         start: tuple[dict[str, Tensor], Memory] | None = None,
         *,
         chosen: Device | None = None,
+        compiled: bool | None = None,
     ) -> None:
         """`start` is the weights and the memory of an earlier fit, to continue from.
 
-        `chosen` is the device, if the choice has been made already.
+        `chosen` is the device, if the choice has been made already. `compiled` says whether a GPU's step is compiled.
+        By default it is, if an epoch is long enough to repay that.
         """
         assert settings.batch_size
         self.settings = settings
@@ -86,12 +89,14 @@ class Trainer:
         positives = int(np.count_nonzero(np.diff(training.labels.offsets)))
         rows = positives + (len(training) - positives) * settings.negative_rate
         self._optimizer = Optimizer(self._network, shape, settings, counts, rows, start[1] if start else None)
+        if compiled is None:
+            compiled = rows / settings.batch_size >= LEAST_STEPS_TO_COMPILE
         self._step = make_step(
             self._network,
             self._optimizer,
             settings,
             fixed_shapes=not shape.lists,
-            may_compile=not self.device.compile_fault,
+            may_compile=compiled and not self.device.compile_fault,
         )
         self._training = Feed(training, shape.labels, settings.batch_size, device, workers.rank(), workers.count())
         self._validation = Feed(validation, shape.labels, settings.batch_size, device, workers.rank(), workers.count())

@@ -17,28 +17,21 @@ ADAM_RMS = 0.2  # steps are scaled to Adam's usual size, so that the two share l
 
 class Muon:
     def __init__(self, matrices: Sequence[Tensor], rate: float, decay: float) -> None:
-        self._velocities = {matrix: torch.zeros_like(matrix) for matrix in matrices}
+        self._matrices = list(matrices)
+        self._velocities = [torch.zeros_like(matrix) for matrix in matrices]
         self._rate, self._decay = rate, decay
         self._dtype = torch.bfloat16 if has_bfloat16(matrices[0].device) else torch.float32
 
     @torch.no_grad()
     def step(self) -> None:
-        for matrix, velocity in self._velocities.items():
+        for matrix, velocity in zip(self._matrices, self._velocities, strict=True):
             assert matrix.grad is not None
             direction = matrix.grad.lerp(velocity.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)  # Nesterov's
             size = self._rate * ADAM_RMS * max(matrix.shape) ** 0.5
             matrix.mul_(1 - self._rate * self._decay).add_(_orthogonal(direction.to(self._dtype)), alpha=-size)
 
-    def state_dict(self) -> dict[str, list[Tensor]]:
-        return {"velocities": list(self._velocities.values())}
-
-    def load_state_dict(self, state: dict[str, list[Tensor]]) -> None:
-        for own, saved in zip(self._velocities.values(), state["velocities"], strict=True):
-            own.copy_(saved)
-
-    def zero_grad(self) -> None:
-        for matrix in self._velocities:
-            matrix.grad = None
+    def state(self) -> list[Tensor]:
+        return self._velocities
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

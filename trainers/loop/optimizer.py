@@ -1,6 +1,6 @@
 """Which rule updates which weights, and with which penalty."""
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,10 @@ from ..models.network import Network
 from ..models.shape import Shape
 from ..settings import Training
 from . import workers
+from .adam import Adam
 from .muon import Muon
 from .priors import Prior
+from .streams import SideBySide
 from .tables import TouchedRows
 from .warm import PER_ID, Memory
 
@@ -65,13 +67,11 @@ class Optimizer:
         self._dense = [p for p in names if p.numel() and all(p is not table.weight for table in self._tables)]
         matrices = [p for p in self._dense if p.ndim == 2 and min(p.shape) > 1 and not names[p].endswith("missing")]
         others, decay = [p for p in self._dense if p not in set(matrices)], settings.weight_decay or 0
-        groups = [{"params": others, "weight_decay": 0}]
-        self._rules: list[torch.optim.AdamW | Muon] = []
-        if settings.optimizer == "muon" and matrices:
-            self._rules.append(Muon(matrices, rate * MUON_RATE, decay))
-        else:
-            groups.append({"params": matrices, "weight_decay": decay})
-        self._rules.append(torch.optim.AdamW(groups, rate, fused=True, capturable=counts.is_cuda))
+        self._rules: list[Adam | Muon] = [Adam(others, rate, decay=0)]
+        if matrices:
+            with_muon = settings.optimizer == "muon"
+            self._rules.append(Muon(matrices, rate * MUON_RATE, decay) if with_muon else Adam(matrices, rate, decay))
+        self._side_by_side = SideBySide(device, parts=1 + len(self._tables))
         for name, tensor in self._learnt().items() if earlier else ():
             tensor.copy_((earlier or {})[name].nan_to_num(posinf=0))
         for table in self._tables:
@@ -84,17 +84,15 @@ class Optimizer:
         sizes = {f"{PER_ID}counts": self._counts, "rows": torch.tensor(self._rows, dtype=torch.float64)}
         return {name: tensor.cpu() for name, tensor in (self._learnt() | sizes).items()}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> list[Tensor]:
         """What a checkpoint needs."""
-        return {"tensors": self._running(), "rules": [rule.state_dict() for rule in self._rules]}
+        priors = [*(table.prior for table in self._tables), *(prior for _, prior in self._autodis)]
+        information = [prior.information for prior in priors]
+        return [*self._learnt().values(), *information, *(tensor for rule in self._rules for tensor in rule.state())]
 
-    def restore(self, state: dict[str, Any]) -> None:
-        for own, saved in zip(self._running(), state["tensors"], strict=True):
-            own.copy_(saved)
-        for rule, saved in zip(self._rules, state["rules"], strict=True):
-            if isinstance(rule, torch.optim.AdamW):  # its saved options, such as `capturable`, suit another device
-                saved = saved | {"param_groups": rule.state_dict()["param_groups"]}
-            rule.load_state_dict(saved)
+    def restore(self, state: list[Tensor]) -> None:
+        for tensor, saved in zip(self.state(), state, strict=True):
+            tensor.copy_(saved)
 
     def _learnt(self) -> dict[str, Tensor]:
         learnt = {f"strengths/{index}": prior.strengths for index, (_, prior) in enumerate(self._autodis)}
@@ -102,13 +100,16 @@ class Optimizer:
             learnt |= {f"{PER_ID}squares/{index}": table.squares, f"{PER_ID}strengths/{index}": table.prior.strengths}
         return learnt
 
-    def _running(self) -> list[Tensor]:
-        priors = [*(table.prior for table in self._tables), *(prior for _, prior in self._autodis)]
-        return [*self._learnt().values(), *(prior.information for prior in priors)]
-
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, update_dense: Callable[[], None] | None = None) -> None:
+        """Update all weights from their gradients. `update_dense` may be a compiled form of that method."""
         workers.sum_in_place([p.grad for p in self._dense if p.grad is not None])
+        self._side_by_side([update_dense or self.update_dense, *(table.step for table in self._tables)])
+        for weight in self._dense:
+            weight.grad = None
+
+    def update_dense(self) -> None:
+        """Update all weights but the tables'."""
         for module, prior in self._autodis:
             own, steps = module.own, module.steps
             assert own.grad is not None and steps is not None and steps.grad is not None
@@ -117,9 +118,6 @@ class Optimizer:
             steps.grad.add_(steps, alpha=self._numeric_l2 * self._share)
         for rule in self._rules:
             rule.step()
-            rule.zero_grad()
-        for table in self._tables:
-            table.step()
 
     @torch.no_grad()
     def adapt(self, averaged: Network) -> None:

@@ -1,12 +1,16 @@
-"""One optimizer step: eager on a CPU, and compiled and captured as one graph on CUDA."""
+"""One optimizer step: eager on a CPU, and captured as one graph on CUDA, where it may be compiled first."""
 
 import math
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import torch
-import torch._functorch.config
 from torch import Tensor, nn
 
 from ..models.click import ClickNetwork
+from ..models.inputs import Inputs
 from ..models.network import Network
 from ..settings import Training
 from . import workers
@@ -15,6 +19,7 @@ from .feed import Batch
 from .optimizer import Optimizer
 from .precision import has_bfloat16
 
+COMPILE_OPTIONS = {"combo_kernels": True}  # small independent kernels are launched as one
 WARM_UP_STEPS = 3  # before a capture, so that compilation and the optimizer's state are done with
 
 
@@ -37,13 +42,16 @@ class Step:
         self.optimizer.step()
 
     def find_gradients(self, batch: Batch) -> None:
+        self.loss(self.network, batch.inputs, batch).backward()
+
+    def loss(self, forward: Callable[..., Tensor], inputs: tuple[Any, ...], batch: Batch) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed, cache_enabled=False):
-            logits = self.network(*batch.inputs)
-        summed_loss(logits + self.shift, batch).backward()
+            logits = forward(*inputs)
+        return summed_loss(logits + self.shift, batch)
 
 
 class CompiledStep(Step):
-    """Compiles the dense part of a click network, for full batches. If that fails, it goes on uncompiled.
+    """Compiles a click network's dense part and its update, for full batches. If that fails, it goes on uncompiled.
 
     Evaluation and short batches stay eager, which spares a compilation for each of their shapes.
     """
@@ -51,29 +59,43 @@ class CompiledStep(Step):
     def __init__(self, network: ClickNetwork, optimizer: Optimizer, settings: Training) -> None:
         super().__init__(network, optimizer, settings)
         self._batch_size = settings.batch_size
-        self._dense = network.dense
-        self._compiled = None
+        self._clicks = network
+        self._compile = cache(partial(torch.compile, dynamic=False, options=COMPILE_OPTIONS))
+
+    def __call__(self, batch: Batch) -> None:
+        if len(batch.targets) != self._batch_size:
+            Step.find_gradients(self, batch)
+            self.optimizer.step()
+            return
+        self.find_gradients(batch)
+        self.optimizer.step(self._update_dense)
 
     def find_gradients(self, batch: Batch) -> None:
-        if self.compile_fault or len(batch.targets) != self._batch_size:
-            super().find_gradients(batch)
-            return
-        try:
-            self._find_gradients_compiled(batch)
-        except Exception as error:  # such as for want of a C compiler. Any other fault recurs in the eager step
-            self.compile_fault = first_sentence(getattr(error, "inner_exception", error))
+        def compiled() -> None:
+            numeric, ids, lists = batch.inputs
+            keyed = self._clicks.embed_keys(ids, lists)
+            # The autocast is inside what is compiled. Around it, it would reach the backward pass of float32 layers.
+            self._compile(self.loss)(self._clicks.dense, (numeric, keyed), batch).backward()
+
+        if not self._succeeds(compiled):
             self.network.zero_grad()  # the backward pass is compiled last, and may have begun
             super().find_gradients(batch)
 
-    def _find_gradients_compiled(self, batch: Batch) -> None:
-        self._compiled = self._compiled or torch.compile(self._dense, dynamic=False)
-        vars(self.network)["dense"] = self._compiled
+    def _update_dense(self) -> None:
+        if not self._succeeds(lambda: self._compile(self.optimizer.update_dense)()):
+            self.optimizer.update_dense()
+
+    def _succeeds(self, compiled: Callable[[], None]) -> bool:
+        """Call compiled code, unless some has failed before, and say whether it ran."""
+        if self.compile_fault:
+            return False
         try:
-            # By default torch compiles the whole backward pass under autocast, even that of a float32 layer.
-            with torch._functorch.config.patch(backward_pass_autocast="off"):  # pyright: ignore[reportAttributeAccessIssue]
-                super().find_gradients(batch)
-        finally:
-            del vars(self.network)["dense"]
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "TensorFloat32")  # torch's advice would round AutoDis's products
+                compiled()
+        except Exception as error:  # such as for want of a C compiler. Any other fault recurs in the eager step
+            self.compile_fault = first_sentence(getattr(error, "inner_exception", error))
+        return not self.compile_fault
 
 
 class CapturedStep:
@@ -92,8 +114,8 @@ class CapturedStep:
         if len(batch.targets) != self.batch_size:
             self.step(batch)
         elif self.static is not None:
-            for static, fresh in zip(_tensors(self.static), _tensors(batch), strict=True):
-                static.copy_(fresh)
+            self.static.inputs.ids.copy_(batch.inputs.ids)
+            torch._foreach_copy_(_floats(self.static), _floats(batch))  # one launch, for tensors of one type
             self.graph.replay()
         elif self.warmed < WARM_UP_STEPS:
             self.warmed += 1
@@ -102,8 +124,8 @@ class CapturedStep:
                 self.step(batch)
             torch.cuda.current_stream().wait_stream(self.stream)
         else:
-            numeric, ids, targets, weights = (tensor.clone() for tensor in _tensors(batch))
-            self.static = Batch(batch.inputs._replace(numeric=numeric, ids=ids), targets, weights)
+            numeric, targets, weights = (tensor.clone() for tensor in _floats(batch))
+            self.static = Batch(Inputs(numeric, batch.inputs.ids.clone()), targets, weights)
             with torch.cuda.graph(self.graph, stream=self.stream):
                 self.step(self.static)
             self.graph.replay()  # a capture records the step without running it
@@ -120,5 +142,5 @@ def make_step(
     return CapturedStep(Step(network, optimizer, settings), settings.batch_size)
 
 
-def _tensors(batch: Batch) -> tuple[Tensor, ...]:
-    return batch.inputs.numeric, batch.inputs.ids, batch.targets, batch.weights
+def _floats(batch: Batch) -> list[Tensor]:
+    return [batch.inputs.numeric, batch.targets, batch.weights]

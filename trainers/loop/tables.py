@@ -1,6 +1,5 @@
 """Row-wise Adagrad that touches only the rows in the batch, and carries their L2."""
 
-from importlib import import_module
 from typing import NamedTuple
 
 import torch
@@ -30,12 +29,9 @@ class TouchedRows:
         """`shares` is the part of its id's λ that one occurrence carries. From here on, autograd stops at the table."""
         self.weight, self.rate, self.prior, self.shares = table.weight.requires_grad_(False), rate, prior, shares
         self.squares = torch.zeros_like(shares)
-        self.fused = not shares.is_cuda and _has_numba()
         self._pending, self._lookup = torch.zeros_like(shares), None
+        self.fused = self._load_kernel()
         table.register_forward_hook(self._remember)
-        if self.fused:  # loads the kernel now, and not inside the first epoch
-            none = torch.zeros(0, dtype=torch.int64)
-            self._fused(none, none, shares[:0], self.weight[:0])
 
     @torch.no_grad()
     def step(self) -> None:
@@ -48,7 +44,11 @@ class TouchedRows:
             sizes = lookup.starts.diff(append=lookup.starts.new_full((1,), len(ids)))
             sources = sources.repeat_interleave(sizes, output_size=len(ids))
         scales = gradients.new_ones(len(ids)) if lookup.scales is None else lookup.scales
-        (self._fused if self.fused else self._plain)(*workers.gather_rows(ids, sources, scales, gradients))
+        touched = workers.gather_rows(ids, sources, scales, gradients)
+        if self.fused:
+            self._fused(*touched, fields=lookup.ids.shape[1:].numel())
+        else:
+            self._plain(*touched)
 
     def _remember(self, _table: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if torch.is_grad_enabled():
@@ -64,21 +64,26 @@ class TouchedRows:
         gradients *= (-self.rate * (self.squares.index_select(0, ids) + EPSILON).rsqrt()).unsqueeze(1)
         self.weight.scatter_add_(0, ids.unsqueeze(1).expand_as(gradients), gradients)
 
-    def _fused(self, *touched: Tensor) -> None:
-        from .table_kernel import update_rows
+    def _fused(self, *touched: Tensor, fields: int) -> None:
+        state = self.prior.strengths, self.shares, self.prior.information, self.squares
+        tensors = [tensor.detach().contiguous() for tensor in (self.weight, *touched, *state)]
+        if self.weight.is_cuda:
+            from . import table_kernel_gpu
 
-        state = self.prior.strengths, self.shares, self.prior.information, self.squares, self._pending
-        arrays = [tensor.detach().contiguous().numpy() for tensor in (self.weight, *touched, *state)]
-        update_rows(self.rate, EPSILON, *arrays)
+            table_kernel_gpu.update_rows(self.rate, EPSILON, *tensors, fields=max(fields, 1))
+        else:
+            from . import table_kernel_cpu
 
+            table_kernel_cpu.update_rows(self.rate, EPSILON, *(tensor.numpy() for tensor in (*tensors, self._pending)))
 
-def _has_numba() -> bool:
-    """A bare GPU host may lack it. The CPU then takes the plain step, which is the same and slower."""
-    try:
-        import_module("numba")
-    except ImportError:
-        return False
-    return True
+    def _load_kernel(self) -> bool:
+        """Compile the kernel now, and not inside the first epoch. Without it, the plain step does the same, slower."""
+        no_ids = self.shares.new_zeros(0, dtype=torch.int64)
+        try:
+            self._fused(no_ids, no_ids, self.shares[:0], self.weight[:0], fields=1)
+        except (ImportError, RuntimeError):  # a bare host may lack Numba, or the C compiler that Triton needs
+            return False
+        return True
 
 
 def _squared_lengths(rows: Tensor) -> Tensor:

@@ -27,12 +27,16 @@ class ClickNetwork(nn.Module):
 
     def forward(self, numeric: Tensor, ids: Tensor, lists: tuple[Bag, ...] = ()) -> Tensor:
         """Logits, (batch, 1)."""
+        return self.dense(numeric, self.embed_keys(ids, lists))
+
+    def embed_keys(self, ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
+        """One vector for each categorical field and each list, as (batch, keyed fields, width)."""
         keyed, items = look_up(self.table, ids, lists)
         for vectors, bag in zip(items, lists, strict=True):
             total = keyed.new_zeros(ids.shape[0], vectors.shape[1]).index_add(0, bag.row_of_item(), vectors)
             pooled = total * bag.offsets.diff().clamp(min=1).rsqrt().unsqueeze(1)  # so length does not set the scale
             keyed = torch.cat([keyed, pooled.unsqueeze(1)], dim=1)
-        return self.dense(numeric, keyed)
+        return keyed
 
     def dense(self, numeric: Tensor, keyed: Tensor) -> Tensor:
         """All that follows the table: the part that can be compiled."""

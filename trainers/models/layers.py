@@ -29,6 +29,18 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+class Logit(nn.Linear):
+    """A linear layer with one output."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__(inputs, 1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # a sum is fused with the kernels around it, and a matrix product is not
+            return (input * self.weight).sum(1, keepdim=True) + self.bias
+        return super().forward(input)
+
+
 def hidden_layers(widths: Sequence[int], dropout: float) -> nn.Sequential:
     """From `widths[0]` inputs to `widths[-1]` outputs, with a ReLU after each layer."""
     layers: list[nn.Module] = []
@@ -41,4 +53,4 @@ def hidden_layers(widths: Sequence[int], dropout: float) -> nn.Sequential:
 
 def mlp(widths: Sequence[int], dropout: float) -> nn.Sequential:
     """Hidden layers, and then one logit."""
-    return nn.Sequential(*hidden_layers(widths, dropout), nn.Linear(widths[-1], 1))
+    return nn.Sequential(*hidden_layers(widths, dropout), Logit(widths[-1]))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ...settings import Architecture
-from ..layers import hidden_layers
+from ..layers import Logit, hidden_layers
 
 
 class Cross(nn.Module):
@@ -26,7 +26,7 @@ class Backbone(nn.Module):
         widths = [fields * dim, *settings.hidden]
         self.cross = nn.ModuleList(self.cross_layer(widths[0]) for _ in range(settings.cross_layers))
         self.deep = hidden_layers(widths, settings.dropout)
-        self.output = nn.Linear(widths[0] + widths[-1], 1)
+        self.output = Logit(widths[0] + widths[-1])
 
     def forward(self, embeddings: Tensor) -> Tensor:
         first = crossed = embeddings.flatten(1)
