@@ -1,5 +1,5 @@
 # One image for serving, the Prefect server and worker, and Ray's nodes: a cluster needs the same versions everywhere.
-FROM python:3.11.14-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 # torch.compile needs a C compiler on a GPU. PyPI's torch includes CUDA; TORCH_INDEX can name an index of CPU builds.
 RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*

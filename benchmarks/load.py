@@ -61,7 +61,7 @@ class _Client:
         for key, _ in self.selector.select(0):
             try:
                 self._read(key.fileobj)
-            except (OSError, KeyError):
+            except OSError, KeyError:
                 self._drop(key.fileobj)
 
     def finish(self) -> Load:

@@ -31,7 +31,7 @@ class RowContents:
     files: np.ndarray  # (rows,) the number of each row's file
 
     @classmethod
-    def of(cls, rows: pl.LazyFrame, recipe: Recipe, columns: Sequence[Column]) -> "RowContents":
+    def of(cls, rows: pl.LazyFrame, recipe: Recipe, columns: Sequence[Column]) -> RowContents:
         """`columns` are the `content_columns` of the recipe, under the names that the rows have."""
         table, time = recipe.table, RESERVED_PREFIX + "content_time"
         inputs = columns[:-1] if table.timestamp else columns
@@ -58,7 +58,7 @@ class LearntRows:
     file_sums: np.ndarray
 
     @classmethod
-    def of(cls, parts: Sequence[RowContents]) -> "LearntRows":
+    def of(cls, parts: Sequence[RowContents]) -> LearntRows:
         hashes = np.sort(np.concatenate([part.hashes for part in parts]))
         return cls(hashes, np.concatenate([part.file_sums() for part in parts]))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ..infra import story
 from ..infra.errors import UsageError
@@ -22,14 +22,12 @@ from .steps.split import Parts, split_and_join
 from .steps.train import fit, register
 from .steps.validate import Snapshot, validate
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 
 class Wrap(Protocol):
-    def __call__(self, function: Function, /) -> Function: ...
+    def __call__[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
 
 
-def plain(function: Function, /) -> Function:
+def plain[Function: Callable[..., Any]](function: Function, /) -> Function:
     return function
 
 

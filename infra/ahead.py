@@ -4,13 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 MOST_THREADS = 8  # each holds a block in memory
-Item = TypeVar("Item")
 
 
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
+def ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """A thread makes the next item while this one is in use. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
@@ -19,14 +18,14 @@ def ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
-def thread_map(function: Callable[[Any], Item], blocks: Iterable[Any]) -> Iterator[Item]:
+def thread_map[Item](function: Callable[[Any], Item], blocks: Iterable[Any]) -> Iterator[Item]:
     """`map`, on a few blocks at once, for a function that releases the GIL."""
     with ThreadPoolExecutor(threads := min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         for future in lagging((pool.submit(function, block) for block in blocks), threads):
             yield future.result()
 
 
-def lagging(started: Iterable[Item], lag: int) -> Iterator[Item]:
+def lagging[Item](started: Iterable[Item], lag: int) -> Iterator[Item]:
     """Each piece of work in order, once `lag` more have been started after it."""
     pending = deque[Item]()
     for work in started:

@@ -22,7 +22,7 @@ class Access:
     roles: dict[bytes, Role] = field(default_factory=dict, repr=False)  # by digest, so timing tells nothing of a key
 
     @classmethod
-    def from_environment(cls, own_key: str, host: str = "127.0.0.1") -> "Access":
+    def from_environment(cls, own_key: str, host: str = "127.0.0.1") -> Access:
         """`own_key` is the scoring key of rollouts and of the dashboard."""
         scoring, admin = keys_in(SCORING), keys_in(ADMIN)
         if not scoring and (admin or not is_loopback(host)):

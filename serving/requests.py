@@ -1,6 +1,6 @@
 """Request bodies: their limits, their shape, and the values inside them."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -14,7 +14,6 @@ REPLAY_HEADER = "x-adloom-replay"  # marks a rollout's own requests, which are n
 
 Scalar = str | int | float | bool | None
 Items = list[tuple[str, float]]
-Body = TypeVar("Body")
 
 
 class Refusal(Exception):
@@ -41,7 +40,7 @@ class LookupRequest(msgspec.Struct, forbid_unknown_fields=True):
     keys: list[Scalar | list[Scalar]]
 
 
-def decode(body: bytes, decoder: msgspec.json.Decoder[Body]) -> Body:
+def decode[Body](body: bytes, decoder: msgspec.json.Decoder[Body]) -> Body:
     try:
         return decoder.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -76,7 +76,7 @@ class Plan(BaseModel, frozen=True):
     prefect_url: str | None = None
 
     @classmethod
-    def stored(cls, registry: Registry) -> "Plan":
+    def stored(cls, registry: Registry) -> Plan:
         return cls.model_validate(registry.note("plan") or {})
 
     def store(self, registry: Registry) -> None:

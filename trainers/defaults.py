@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ..features.settings import Fields
 from .settings import Architecture, Training
 
-Settings = TypeVar("Settings", Architecture, Training)
 FEW_ROWS = 200_000  # up to here, accuracy is worth the time that Muon and a refit cost
 
 
@@ -40,5 +39,5 @@ def default_training(given: Training, task: str, rows: int, fields: Fields, labe
     return _filled(given, table_learning_rate=0.05, l2=l2, numeric_l2=10.0, optimizer="adam", weight_decay=0.0)
 
 
-def _filled(given: Settings, **defaults: Any) -> Settings:
+def _filled[Settings: (Architecture, Training)](given: Settings, **defaults: Any) -> Settings:
     return replace(given, **{name: value for name, value in defaults.items() if getattr(given, name) is None})

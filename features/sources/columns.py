@@ -37,7 +37,7 @@ class Column:
     expected: str = "a single value"
     advice: str = "Fix the value."
     nested: bool = False  # whether lists are welcome
-    derivation: "Derivation | None" = field(default=None, hash=False)  # by default, the source's own
+    derivation: Derivation | None = field(default=None, hash=False)  # by default, the source's own
 
     def typed(self, raw: pl.Series) -> Typed:
         if raw.dtype.is_nested() and not self.nested:
@@ -47,7 +47,7 @@ class Column:
     def blank(self, rows: int) -> pl.Series:
         return self.convert(pl.repeat(None, rows, dtype=pl.String, eager=True))[0].alias(self.target)
 
-    def among(self, declared: Sequence["Column"]) -> "Column":
+    def among(self, declared: Sequence[Column]) -> Column:
         """The declared column that reads the same values, or else a copy under a name of its own."""
         for column in declared:
             if (column.name, column.convert, column.derivation) == (self.name, self.convert, self.derivation):

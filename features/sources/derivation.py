@@ -31,7 +31,7 @@ class Plan:
             frame = pl.DataFrame(frame.to_dict() | {name: formula.evaluate(frame)})
         return frame
 
-    def fitted(self, sample: pl.DataFrame) -> "Plan":
+    def fitted(self, sample: pl.DataFrame) -> Plan:
         """Give each formula its types, from the rows as that formula finds them."""
         formulas: dict[str, Formula] = {}
         for name, formula in self.formulas.items():
@@ -46,7 +46,7 @@ class Derivation(Section):
     formulas: dict[str, Formula] = {}  # noqa: RUF012
 
     @classmethod
-    def of(cls, source: Source) -> "Derivation":
+    def of(cls, source: Source) -> Derivation:
         return cls(rename=source.rename, formulas={name: Formula(sql=sql) for name, sql in source.derive.items()})
 
     @property
@@ -100,12 +100,12 @@ class Derivation(Section):
         """List the raw columns that the wanted ones come from."""
         return self._needed(wanted, among=self.formulas)[1]
 
-    def making(self, wanted: Sequence[str]) -> "Derivation":
+    def making(self, wanted: Sequence[str]) -> Derivation:
         """Keep only what the wanted columns depend on."""
         formulas, raw = self._needed(wanted, among=self.formulas)
         return Derivation(rename={old: new for old, new in self.rename.items() if new in raw}, formulas=formulas)
 
-    def columns_beside(self, current: "Derivation", columns: Iterable[Column]) -> list[Column]:
+    def columns_beside(self, current: Derivation, columns: Iterable[Column]) -> list[Column]:
         """Have columns read this way, in a source whose own way is `current`.
 
         A column that the files have since renamed is found through the current `rename`.

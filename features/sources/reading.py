@@ -11,6 +11,7 @@ from ...infra.ahead import ahead, thread_map
 from ...infra.errors import DataRefused
 from ...infra.settings import suggest
 from ..settings import RESERVED_PREFIX
+from ..settings.spelling import NumberMarks
 from .columns import TIME, Column
 from .derivation import Derivation, Plan
 from .sql import Formula, FormulaFailed
@@ -157,7 +158,9 @@ class SourceFile(StoredFile):
         return way.plan(wanted, present, self.optional)
 
     def _stored_batches(self, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-        marks = {self._own_names.get(name, name): marks for name, marks in self.source.numbers.items()}
+        marks: dict[str, NumberMarks] = {
+            self._own_names.get(name, name): marks for name, marks in self.source.numbers.items()
+        }
         return self.batches(wanted, marks, keep_empty_rows=self.to_score)
 
     def _renamed(self, stored: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

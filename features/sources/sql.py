@@ -49,7 +49,7 @@ class Formula(Section):
     def reads_the_clock(self) -> bool:
         return _CLOCK.search(re.sub(r"'[^']*'|\"[^\"]*\"", "", self.sql)) is not None
 
-    def fitted(self, sample: pl.DataFrame) -> "Formula":
+    def fitted(self, sample: pl.DataFrame) -> Formula:
         """Choose the types, unless it has them. Text counts as numbers where it can, unless the SQL needs text."""
         if self.types is not None:
             return self

@@ -31,7 +31,7 @@ class Lookups:
         identity = view_id(name, view)
         return lambda keys: [row and row.values for row in self.rows.read(identity, keys)]
 
-    def foreign(self, name: str, view: View) -> "ForeignView":
+    def foreign(self, name: str, view: View) -> ForeignView:
         """A view in a team's own repository. Only this imports Feast."""
         from .foreign import ForeignView
 

@@ -54,7 +54,7 @@ class Baseline(BaseModel):
     odd: list[str] = []  # slices accepted for one run, which say nothing of what is normal
     acceptances: int = 1
 
-    def under(self, shaping: Shaping) -> "Baseline":
+    def under(self, shaping: Shaping) -> Baseline:
         """Give the part of this history that still applies under other settings."""
         before = self.shaping
         carried = Baseline(shaping=shaping, slices=self.slices, contents=self.contents, odd=self.odd, acceptances=0)
@@ -110,7 +110,7 @@ class Baselines(Record):
 
         return max(reversed(self.baselines), key=likeness, default=None)
 
-    def with_accepted(self, accepted: Baseline) -> "Baselines":
+    def with_accepted(self, accepted: Baseline) -> Baselines:
         """Add a baseline. The least recent makes room, unless it is the one that has been used the most."""
         others = [baseline for baseline in self.baselines if baseline.shaping != accepted.shaping]
         if len(others) >= MOST_SHAPINGS:

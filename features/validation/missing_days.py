@@ -28,7 +28,7 @@ class Gap:
     missing: int  # of its days, those on which the feed would have had rows
     tolerated: int = 0  # as many as its own surroundings explain
 
-    def holds(self, other: "Gap") -> bool:
+    def holds(self, other: Gap) -> bool:
         return self.first <= other.first and other.last <= self.last
 
 

@@ -26,13 +26,13 @@ class Reference(BaseModel):
     ranges: dict[str, tuple[float, float, float]] = {}  # least, median, most
     key_hashes: dict[str, list[int]] = {}  # commonest first
 
-    def without(self, columns: Collection[str]) -> "Reference":
+    def without(self, columns: Collection[str]) -> Reference:
         return Reference(
             ranges={name: usual for name, usual in self.ranges.items() if name not in columns},
             key_hashes={name: usual for name, usual in self.key_hashes.items() if name not in columns},
         )
 
-    def completed(self, sample: pl.DataFrame, columns: Sequence[Column]) -> "Reference":
+    def completed(self, sample: pl.DataFrame, columns: Sequence[Column]) -> Reference:
         """Add what is usual in the sample, for the columns that this does not know."""
         known = {*self.ranges, *self.key_hashes}
         added = reference_of(sample, [column for column in columns if column.target not in known])

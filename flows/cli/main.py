@@ -56,7 +56,7 @@ def run(arguments: list[str]) -> int:
     except click.ClickException as error:
         error.show(terminal.err)
         return error.exit_code
-    except (click.Abort, KeyboardInterrupt, SystemExit):  # Ray and Prefect turn SIGTERM into the last
+    except click.Abort, KeyboardInterrupt, SystemExit:  # Ray and Prefect turn SIGTERM into the last
         terminal.fail("Interrupted.")
         return 130
     except BaseException as error:  # a panic in Polars is not an `Exception`

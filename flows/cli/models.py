@@ -124,7 +124,7 @@ def compare(
 
 
 @contextmanager
-def _mapper(project: "Project") -> Iterator["Mapper"]:
+def _mapper(project: Project) -> Iterator[Mapper]:
     if not project.workspace.ray_address:
         yield map
         return

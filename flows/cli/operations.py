@@ -87,7 +87,7 @@ def promote(model: str, version: str, force: bool, reason: str) -> int:
 
     with engines_for(project) as engines:
 
-        def ship(name: str) -> "RunReport":
+        def ship(name: str) -> RunReport:
             from ..pipelines import promote_stored  # slow, and a rollback in the meantime must count
             from ..steps.run import conduct
 

@@ -21,7 +21,7 @@ class Terminal:
         self.json = False
         self.project_path = "."
 
-    def open_project(self, model: str | None = None, overrides: Sequence[str] = ()) -> "Project":
+    def open_project(self, model: str | None = None, overrides: Sequence[str] = ()) -> Project:
         """Load the project, and from here on send all other output to its log."""
         from ...infra import story
         from ..project.file import load_project

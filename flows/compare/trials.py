@@ -46,7 +46,7 @@ class Variant:
         """The standard deviation over seeds."""
         return statistics.stdev(values) if len(values := self.values(metric)) > 1 else None
 
-    def p_value(self, other: "Variant", metric: str) -> float | None:
+    def p_value(self, other: Variant, metric: str) -> float | None:
         """Of Welch's two-tailed t-test."""
         samples = [(v.mean(metric), v.spread(metric), len(v.values(metric))) for v in (self, other)]
         if other is self or any(spread is None for _, spread, _ in samples):

@@ -27,7 +27,7 @@ class Addresses(BaseModel):
     prefect_password: str = Field(default="", repr=False)
     ready: dict[str, Any] = {}  # by engine. Ray's entry is its address, and the folder of this machine's node.
 
-    def client(self) -> "httpx.Client":
+    def client(self) -> httpx.Client:
         import httpx
 
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}

@@ -29,7 +29,7 @@ from .addresses import START_SERVE, START_WORKER, UP_FILE, Addresses, Order, any
 from .prefect_processes import QUIET_PREFECT, server_environment
 
 LOOPBACK = "127.0.0.1"
-_current: dict[Path, "Engines"] = {}
+_current: dict[Path, Engines] = {}
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class AucSum:
     hidden_third_moment: float = 0.0  # the part of the expected one that the groups are too few to show
     lone_classes: list[LoneClass] = field(default_factory=list)
 
-    def add(self, other: "AucSum") -> None:
+    def add(self, other: AucSum) -> None:
         self.values += other.values
         self.parts = self.parts + other.parts
         self.expected_variances = self.expected_variances + other.expected_variances

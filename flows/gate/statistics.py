@@ -24,7 +24,7 @@ class Estimate:
     variance_slope: float = 0.0  # how much the variance grows for each unit that the truth lies above the value
 
     @classmethod
-    def of(cls, value: float, parts: np.ndarray, groups: np.ndarray | None) -> "Estimate":
+    def of(cls, value: float, parts: np.ndarray, groups: np.ndarray | None) -> Estimate:
         """`parts` is each row's centred share of the error. Rows of one group may be correlated, so they are summed."""
         if groups is not None:
             parts = np.bincount(groups, parts)[np.bincount(groups) > 0]
@@ -33,7 +33,7 @@ class Estimate:
         return cls(value, math.sqrt(parts @ parts * len(parts) / (len(parts) - 1)), len(parts) - 1)
 
     @classmethod
-    def of_ratio(cls, above: np.ndarray, below: np.ndarray, groups: np.ndarray | None) -> "Estimate":
+    def of_ratio(cls, above: np.ndarray, below: np.ndarray, groups: np.ndarray | None) -> Estimate:
         """Σ above / Σ below, by the delta method."""
         ratio = float(above.sum() / below.sum())
         return cls.of(ratio, (above - ratio * below) / below.sum(), groups)

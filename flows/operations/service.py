@@ -54,7 +54,7 @@ def stay_up(project: Project, engines: Engines, ready: Callable[[], None], worke
         while engines.host.poll() is None:  # a blocking wait would miss a signal that another thread took
             time.sleep(0.2)
         raise AdloomError(f"The engines stopped. See {engines.workspace.log_file}.")
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         pass
     finally:
         watch.stop()

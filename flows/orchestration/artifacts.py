@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 500
 
 
-def attach_reports(run: "OpenRun") -> None:
+def attach_reports(run: OpenRun) -> None:
     """Prefect's record is for display, so a failure here changes nothing."""
     try:
         stored, name = run.registry.run(run.id or 0), run.name.lower().replace("_", "-")

@@ -22,7 +22,7 @@ class Observations:
     comparisons: np.ndarray  # (requests, 5): live, the champion's and the challenger's seconds, and their mean scores
 
     @classmethod
-    def over(cls, trials: Sequence[dict[str, Any]]) -> "Observations":
+    def over(cls, trials: Sequence[dict[str, Any]]) -> Observations:
         requests, live, errors = (sum(trial[key] for trial in trials) for key in ("requests", "live", "errors"))
         first_error = next((trial["first_error"] for trial in trials if trial["first_error"]), "")
         comparisons = np.array([row for trial in trials for row in trial["comparisons"]], float).reshape(-1, 5)

@@ -78,5 +78,5 @@ def _learnt_rows(run: OpenRun, number: int) -> LearntRows | None:
     try:
         folder = fetch_folder(run.workspace, version.bundle)
         return LearntRows(**safetensors.numpy.load_file(folder / LEARNT_ROWS))
-    except (OSError, safetensors.SafetensorError):
+    except OSError, safetensors.SafetensorError:
         return None

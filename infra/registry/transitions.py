@@ -172,5 +172,5 @@ def _move_in(
 def current_user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container may run under a number that has no name
+    except KeyError, OSError:  # a container may run under a number that has no name
         return f"user {os.getuid()}"

@@ -23,7 +23,7 @@ class Scoring:
         try:
             response = self._client.post(path, json=body) if body else self._client.get(path)
             content = response.json()
-        except (httpx.HTTPError, ValueError):
+        except httpx.HTTPError, ValueError:
             raise Refusal(503, "The scoring replicas do not answer, or are overloaded.") from None
         if not response.is_success:
             raise Refusal(response.status_code, content["error"])

@@ -24,7 +24,7 @@ class Traffic:
     p99_ms: float | None
 
     @classmethod
-    def of(cls, counts: Counts) -> "Traffic":
+    def of(cls, counts: Counts) -> Traffic:
         statuses = {int(status): int(count) for status, (count,) in named(counts, STATUS).items()}
         errors = sum(count for status, count in statuses.items() if status >= 500)
         below = np.cumsum([0, *counts.get(LATENCY, ())])

@@ -34,7 +34,7 @@ class Health(BaseModel, frozen=True):
     quality: list[Quality] = []  # newest version first
 
     @classmethod
-    def stored(cls, registry: Registry, model: str) -> "Health":
+    def stored(cls, registry: Registry, model: str) -> Health:
         return cls.model_validate(registry.note(f"health/{model}") or {})
 
     def store(self, registry: Registry, model: str) -> None:

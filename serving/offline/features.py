@@ -32,7 +32,7 @@ class Features:
     pinned: Path | None = None  # a folder in which the views are held still
 
     @contextmanager
-    def held_still(self) -> Iterator["Features"]:
+    def held_still(self) -> Iterator[Features]:
         """Give features that are joined from one state of each view, for a job that takes many batches."""
         with tempfile.TemporaryDirectory(dir=self.workspace.folder("scratch")) as folder:
             yield replace(self, pinned=Path(folder))
@@ -79,7 +79,7 @@ class Features:
         return OnlineRows(online_address(self.workspace), self.registry.identity)
 
     @cached_property
-    def _repository(self) -> "Repository":
+    def _repository(self) -> Repository:
         from ...features.store.repository import Repository
 
         for name, view in self.manifest.recipe.views.items():

@@ -29,7 +29,7 @@ SCORES_PER_BLOCK = 1 << 22
 Block = tuple[pl.DataFrame, np.ndarray]
 
 
-def load_model(name: str, version: int | str | None = None, project: str | Path = ".") -> "Model":
+def load_model(name: str, version: int | str | None = None, project: str | Path = ".") -> Model:
     """The champion, or a version by number, or the "latest"."""
     workspace = Workspace.locate(project)
     registry = Registry(workspace)

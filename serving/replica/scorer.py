@@ -126,7 +126,7 @@ class Scorer:
         reader = self._readers[name]
         try:
             return [reader(row[name]) for row in request.rows]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return self._overlay(request, name, [default])
 
     def _overlay(self, request: PredictRequest, name: str, defaults: list[Any]) -> list[Any]:

@@ -68,7 +68,9 @@ def simulate(shape, count, seed):
 
 
 def trainer_of(shape, settings, start=None, compiled=True):
-    return Trainer(shape, settings, simulate(shape, 40_000, seed=0), simulate(shape, 4000, seed=1), start, compiled=compiled)
+    return Trainer(
+        shape, settings, simulate(shape, 40_000, seed=0), simulate(shape, 4000, seed=1), start, compiled=compiled
+    )
 
 
 def finish(trainer, shape):

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from .feed import Batch
 from .optimizer import Optimizer
 from .precision import has_bfloat16
 
-COMPILE_OPTIONS = {"combo_kernels": True}  # small independent kernels are launched as one
+COMPILE_OPTIONS: dict[str, Any] = {"combo_kernels": True}  # small independent kernels are launched as one
 WARM_UP_STEPS = 3  # before a capture, so that compilation and the optimizer's state are done with
 
 
@@ -60,7 +60,7 @@ class CompiledStep(Step):
         super().__init__(network, optimizer, settings)
         self._batch_size = settings.batch_size
         self._clicks = network
-        self._compile = cache(partial(torch.compile, dynamic=False, options=COMPILE_OPTIONS))
+        self._compile = cache(_compile)  # on first use, since that can fail too
 
     def __call__(self, batch: Batch) -> None:
         if len(batch.targets) != self._batch_size:
@@ -140,6 +140,10 @@ def make_step(
     if may_compile and isinstance(network, ClickNetwork):
         return CapturedStep(CompiledStep(network, optimizer, settings), settings.batch_size)
     return CapturedStep(Step(network, optimizer, settings), settings.batch_size)
+
+
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=False, options=COMPILE_OPTIONS)
 
 
 def _floats(batch: Batch) -> list[Tensor]:

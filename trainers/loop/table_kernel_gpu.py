@@ -1,4 +1,4 @@
-# pyright: reportMissingImports=false
+# pyright: reportMissingImports=false, reportArgumentType=false, reportGeneralTypeIssues=false
 """The step of `TouchedRows` on a GPU, as two Triton kernels. CUDA builds of torch bring Triton with them.
 
 A common id occurs thousands of times in a batch, and atomic additions to one address wait for each other. So each
