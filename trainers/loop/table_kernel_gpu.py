@@ -1,4 +1,4 @@
-# pyright: reportMissingImports=false, reportArgumentType=false, reportGeneralTypeIssues=false
+# pyright: reportMissingImports=false, reportArgumentType=false
 """The step of `TouchedRows` on a GPU, as two Triton kernels. CUDA builds of torch bring Triton with them.
 
 A common id occurs thousands of times in a batch, and atomic additions to one address wait for each other. So each
@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 BLOCK = 32  # occurrences
-COLUMNS = 32  # of the table, at a time
+COLUMNS = 32  # of the table, in one block. Triton 3.6 cannot compile a loop over them, so the grid covers them
 WARPS = 1
 PRECISION = "tf32x3"
 
@@ -34,7 +34,7 @@ def update_rows(
     """Occurrence i of `ids[i]` has the gradient `scales[i] · gradients[sources[i]]`, and is of field `i % fields`."""
     count, width = len(ids), table.shape[1]
     penalized = torch.empty(count, width, device=table.device)
-    grid = (triton.cdiv(count, BLOCK * fields) * fields,)
+    grid = (triton.cdiv(count, BLOCK * fields) * fields, triton.cdiv(width, COLUMNS))
     sizes = {"count": count, "fields": fields, "width": width, "block": BLOCK, "columns": COLUMNS, "num_warps": WARPS}
     _measure[grid](table, ids, sources, scales, gradients, strengths, shares, information, squares, penalized, **sizes)
     _move[grid](table, ids, penalized, squares, rate, epsilon, precision=PRECISION, **sizes)
@@ -76,16 +76,13 @@ def _measure(
     source = tl.load(sources + places, present, other=0)
     scale = tl.load(scales + places, present, other=0.0)
     penalty = tl.load(strengths + rows, present, other=0.0) * tl.load(shares + rows, present, other=0.0)
-    plain = tl.zeros((block,), tl.float32)
-    total = tl.zeros((block,), tl.float32)
-    for start in tl.static_range(0, width, columns):
-        column = start + tl.arange(0, columns)[None, :]
-        inside = present[:, None] & (column < width)
-        gradient = scale[:, None] * tl.load(gradients + source[:, None] * width + column, inside, other=0.0)
-        plain += tl.sum(gradient * gradient, 1)
-        gradient += penalty[:, None] * tl.load(table + rows[:, None] * width + column, inside, other=0.0)
-        total += tl.sum(gradient * gradient, 1)
-        tl.store(penalized + places[:, None] * width + column, gradient, inside)
+    column = tl.program_id(1) * columns + tl.arange(0, columns)[None, :]
+    inside = present[:, None] & (column < width)
+    gradient = scale[:, None] * tl.load(gradients + source[:, None] * width + column, inside, other=0.0)
+    plain = tl.sum(gradient * gradient, 1)
+    gradient += penalty[:, None] * tl.load(table + rows[:, None] * width + column, inside, other=0.0)
+    total = tl.sum(gradient * gradient, 1)
+    tl.store(penalized + places[:, None] * width + column, gradient, inside)
     tl.atomic_add(information + rows, tl.sum(tl.where(same, plain[None, :], 0.0), 1), first, sem="relaxed")
     tl.atomic_add(squares + rows, tl.sum(tl.where(same, total[None, :], 0.0), 1) / width, first, sem="relaxed")
 
@@ -109,9 +106,8 @@ def _move(
     places, rows, same, first = _occurrences(ids, count, fields, block)
     present = rows >= 0
     step = -rate * tl.rsqrt(tl.load(squares + rows, present, other=1.0) + epsilon)
-    for start in tl.static_range(0, width, columns):
-        column = start + tl.arange(0, columns)[None, :]
-        gradient = tl.load(penalized + places[:, None] * width + column, present[:, None] & (column < width), other=0.0)
-        summed = tl.dot(same.to(tl.float32), gradient, input_precision=precision)
-        addresses = table + rows[:, None] * width + column
-        tl.atomic_add(addresses, step[:, None] * summed, first[:, None] & (column < width), sem="relaxed")
+    column = tl.program_id(1) * columns + tl.arange(0, columns)[None, :]
+    gradient = tl.load(penalized + places[:, None] * width + column, present[:, None] & (column < width), other=0.0)
+    summed = tl.dot(same.to(tl.float32), gradient, input_precision=precision)
+    addresses = table + rows[:, None] * width + column
+    tl.atomic_add(addresses, step[:, None] * summed, first[:, None] & (column < width), sem="relaxed")
