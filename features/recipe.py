@@ -1,6 +1,9 @@
 """How a version gets its rows. A bundle carries this, so later edits to the project never change it."""
 
 from pathlib import Path
+from typing import Any
+
+from pydantic import field_validator
 
 from ..infra.settings import Section
 from .settings import Fields, Table, View, all_fields, entity_columns
@@ -18,6 +21,14 @@ class Recipe(Section):
     split: SplitRule
     fitted_derivation: Derivation | None = None  # with the types that training saw. Bundle format 2 has none.
     ignored_columns: tuple[str, ...] | None = None  # the source's columns that a view's feature of that name replaced
+
+    @field_validator("table", mode="before")
+    @classmethod
+    def _with_the_null_values_of_its_training(cls, given: Any) -> Any:
+        """A stored source without the key had no null marker, so its version knows `\\N` as a value."""
+        if isinstance(given, dict) and isinstance(source := given.get("source"), dict):
+            return given | {"source": {"null_values": ()} | source}
+        return given
 
     @property
     def derivation(self) -> Derivation:

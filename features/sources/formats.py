@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ FORMATS = {
     ".json": "jsonl",
 }
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _COMPRESSED_ENDINGS = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".xz", ".zip")
 _ARROW_CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
@@ -97,6 +99,11 @@ def open_text(file: Path, errors: str = "replace") -> Iterator[io.TextIOWrapper]
     """Open a file as UTF-8 text, with its line ends as they are."""
     with open_bytes(file) as stream:
         yield io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors, newline="")
+
+
+def is_utf8(text: str) -> bool:
+    """Say whether text that was read with `errors="surrogateescape"` came from valid UTF-8."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def _first_bytes(file: Path) -> bytes:

@@ -1,6 +1,8 @@
-"""JSON Lines, gzipped or not. Values become text or lists, as in any other format, so no type is ever inferred."""
+"""JSON Lines. Values become text or lists, as in any other format, so no type is ever inferred."""
 
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,54 +10,106 @@ import msgspec
 import polars as pl
 
 from ...infra.errors import DataRefused
-from ..keys import key_of
+from ..keys import key_column, key_of
 from .columns import LIST_SEPARATOR, WEIGHTED_LIST
-from .delimited import BLOCK_BYTES
-from .formats import open_text
+from .formats import NOT_UTF8, is_utf8, open_text
 
+BLOCK_CHARACTERS = 4 << 20
+SAMPLE_CHARACTERS = 256 << 10
 _decoder = msgspec.json.Decoder(dict[str, Any])
 
 
 def column_names(file: Path) -> list[str]:
-    """The keys of the rows in the file's first block."""
-    names = list(dict.fromkeys(name for row in next(_blocks(file), []) for name in row))
+    """List every key that any row has. Spark and others leave out a key where it is null."""
+    names = dict.fromkeys(first_keys(file))
+    for first_line, lines in _blocks(file):
+        if not _has_only(list(names), lines):
+            names |= dict.fromkeys(name for row in _rows(file, first_line, lines) for name in row)
     if not names:
         raise DataRefused(f"{file}: the file is empty.")
-    return names
+    return list(names)
+
+
+def first_keys(file: Path) -> list[str]:
+    """List the keys of the first rows, which is quick for a file of any size."""
+    with open_text(file, errors="surrogateescape") as text:
+        rows = _rows(file, 1, text.readlines(SAMPLE_CHARACTERS))
+    return list(dict.fromkeys(name for row in rows for name in row))
 
 
 def read(file: Path, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-    for rows in _blocks(file):
+    """Give the wanted keys as columns, in batches."""
+    for first_line, lines in _blocks(file):
+        rows = _rows(file, first_line, lines)
         yield pl.DataFrame([column_of(name, [row.get(name) for row in rows]) for name in wanted])
 
 
 def line_of(file: Path, row: int) -> int:
+    """Give the line that holds a row. Rows count from 0."""
     with open_text(file) as text:
         filled = (number for number, line in enumerate(text, 1) if line.strip())
         return next(number for index, number in enumerate(filled) if index == row)
 
 
-def _blocks(file: Path) -> Iterator[list[dict[str, Any]]]:
-    done = 0
-    with open_text(file) as text:
-        while block := text.readlines(BLOCK_BYTES // 4):
-            rows = []
-            for number, line in enumerate(block, done + 1):
-                try:
-                    if "\ufffd" in line:
-                        raise ValueError("the text is not UTF-8")
-                    rows += [_decoder.decode(line)] if line.strip() else []
-                except (msgspec.DecodeError, ValueError, RecursionError) as error:
-                    raise DataRefused(f"{file}, line {number}: not one JSON object ({error}).") from None
-            yield rows
-            done += len(block)
-
-
 def column_of(name: str, values: list[Any]) -> pl.Series:
     """Give JSON values as text or, if any is nested, as weighted lists."""
-    if not any(isinstance(value, list | dict) for value in values):
-        return pl.Series(name, [value if isinstance(value, str) else key_of(value) for value in values], pl.String)
-    return pl.Series(name, [None if value is None else _items(value) for value in values], WEIGHTED_LIST)
+    types = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, list | dict) for kind in types):
+        return pl.Series(name, [None if value is None else _items(value) for value in values], WEIGHTED_LIST)
+    if types <= {str}:
+        return pl.Series(name, values, pl.String)
+    if types in ({int}, {float}):
+        with suppress(TypeError, OverflowError):  # an integer beyond 64 bits
+            return key_column(pl.Series(name, values, pl.Int64 if int in types else pl.Float64))
+    return pl.Series(name, [value if isinstance(value, str) else key_of(value) for value in values], pl.String)
+
+
+def _blocks(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """Give the lines in blocks, each with the number of its first."""
+    first_line = 1
+    with open_text(file, errors="surrogateescape") as text:
+        while lines := text.readlines(BLOCK_CHARACTERS):
+            yield first_line, lines
+            first_line += len(lines)
+
+
+def _has_only(names: list[str], lines: list[str]) -> bool:
+    """Say whether the lines certainly have no other key. No value is decoded, which makes this quick."""
+    keys = {f"key{index}": name for index, name in enumerate(names)}
+    try:
+        fields = [(key, msgspec.Raw, None) for key in keys]
+        row = msgspec.defstruct("Row", fields, rename=keys, forbid_unknown_fields=True, gc=False)
+        msgspec.json.Decoder(row).decode_lines("".join(lines))
+    except msgspec.DecodeError, ValueError, RecursionError:
+        return False
+    return True
+
+
+def _rows(file: Path, first_line: int, lines: list[str]) -> list[dict[str, Any]]:
+    rows = []
+    for number, line in enumerate(lines, first_line):
+        try:
+            rows.append(_decoder.decode(line))
+        except msgspec.DecodeError, ValueError, RecursionError:
+            if line.strip():
+                rows.append(_lenient_row(line, f"{file}, line {number}"))
+    return rows
+
+
+def _lenient_row(line: str, place: str) -> dict[str, Any]:
+    """Read a line with the `NaN` or `Infinity` that Python writes, although JSON has neither."""
+    if not is_utf8(line):
+        raise DataRefused(f"{place}: {NOT_UTF8}")
+    advice = "Write each row as one object on a line of its own."
+    try:
+        row = json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word))
+    except (ValueError, RecursionError) as error:
+        raise DataRefused(f"{place}: not one JSON object ({getattr(error, 'msg', error)}). {advice}") from None
+    if not isinstance(row, dict):
+        raise DataRefused(f"{place}: not one JSON object. {advice}")
+    if "\\u" in line and not is_utf8(json.dumps(row, ensure_ascii=False)):
+        raise DataRefused(f"{place}: a \\u escape is only half of a character. Fix the value.")
+    return row
 
 
 def _items(value: Any) -> list[dict[str, Any]]:
@@ -63,7 +117,16 @@ def _items(value: Any) -> list[dict[str, Any]]:
     if isinstance(value, dict):
         return [{"key": key, "weight": w if isinstance(w, int | float) else None} for key, w in value.items()]
     keys = value if isinstance(value, list) else str(value).split(LIST_SEPARATOR)
-    return [
-        {"key": str(k), "weight": None} if isinstance(k, list | dict) else {"key": key_of(k), "weight": 1.0}
-        for k in keys
-    ]
+    return [_pair(key) if isinstance(key, list | dict) else {"key": key_of(key), "weight": 1.0} for key in keys]
+
+
+def _pair(item: list[Any] | dict[str, Any]) -> dict[str, Any]:
+    """Read an item such as `["auto", 0.5]` or `{"weight": 0.5, "key": "auto"}`."""
+    match item:
+        case {"key": str(key) | int(key), "weight": int(weight) | float(weight)} if len(item) == 2:
+            return {"key": key_of(key), "weight": weight}
+        case {"key": str(key) | int(key), "value": int(weight) | float(weight)} if len(item) == 2:
+            return {"key": key_of(key), "weight": weight}
+        case [str(key), int(weight) | float(weight)]:
+            return {"key": key_of(key), "weight": weight}
+    return {"key": str(item), "weight": None}

@@ -1,6 +1,5 @@
 """A file of any format, as the columns that it stores. What is said here of its spelling goes no further."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +13,10 @@ from ..settings import RESERVED_PREFIX, Source
 from ..settings.spelling import NumberMarks
 from . import delimited, json_lines, parquet, xc
 from .files import partitions_of
-from .formats import format_of
-from .number_marks import plain_numbers
+from .formats import READ_ERRORS, format_of
+from .json_parts import keys_left_out
+from .list_text import plain_lists
+from .number_marks import DECIMAL_COMMAS, may_have_thousands_points, plain_numbers
 
 LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0
 
@@ -26,9 +27,13 @@ class StoredFile:
     source: Source
     label: str | None = None  # a column that a file without a header may leave out
 
+    @cached_property
+    def format(self) -> str:
+        return format_of(self.path, self.source)
+
     def place(self, row: int) -> str:
         """Where a person finds a row."""
-        match format_of(self.path, self.source):
+        match self.format:
             case "parquet":
                 return f"{self.path}, row {row + 1}"
             case "xc":
@@ -50,24 +55,25 @@ class StoredFile:
     @cached_property
     def _header(self) -> list[str]:
         with self.refusing():
-            match format_of(self.path, self.source):
+            match self.format:
                 case "parquet":
                     return parquet.column_names(self.path)
                 case "xc":
                     return xc.column_names(self.path)
                 case "jsonl":
-                    return json_lines.column_names(self.path)
+                    own = json_lines.column_names(self.path)
+                    return own + keys_left_out(self.path, self.source, [*own, *self.partitions])
                 case _:
                     return delimited.layout(self.path, self.source, self.label)[0]
 
     def batches(
         self, wanted: Sequence[str], numbers: dict[str, NumberMarks], keep_empty_rows: bool
     ) -> Iterator[pl.DataFrame]:
-        """Give columns under their stored names, with plainly written numbers, and `LINE`."""
+        """Give columns under their stored names, with plain nulls, numbers and lists, and `LINE`."""
         in_file = [name for name in dict.fromkeys(wanted) if name in self._header] or self._header[:1]
         constants = [pl.lit(value, pl.String).alias(name) for name, value in self.partitions.items()]
         constants = [constant for constant in constants if constant.meta.output_name() not in self._header]
-        drops_empty_rows = len(in_file) > 1 and not keep_empty_rows and format_of(self.path, self.source) == "csv"
+        drops_empty_rows = len(in_file) > 1 and not keep_empty_rows and self.format == "csv"
         done = 0
         with self.refusing():
             for frame in self._read(in_file):
@@ -77,22 +83,56 @@ class StoredFile:
                 done += len(frame)
                 if drops_empty_rows:  # a spreadsheet's ",,,"
                     frame = frame.filter(pl.any_horizontal(frame[name].is_not_null() for name in in_file))
-                yield self._with_plain_numbers(frame, numbers)
+                if not keep_empty_rows:  # a few rows to score can look ambiguous by chance
+                    self._require_certain_numbers(frame, numbers)
+                frame = self._with_nulls(frame)
+                frame = self._with_plain_numbers(frame, numbers)
+                yield self._with_plain_lists(frame)
+
+    def _with_nulls(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Apply the source's `null_values` to formats that have nulls of their own. The CSV reader applies them."""
+        if not self.source.null_values or self.format == "csv":
+            return frame
+        return frame.with_columns(pl.col(pl.String).replace(list(self.source.null_values), None))
 
     def _with_plain_numbers(self, frame: pl.DataFrame, numbers: dict[str, NumberMarks]) -> pl.DataFrame:
         for stored, marks in numbers.items():
             if stored in frame.columns and frame[stored].dtype == pl.String:
                 plain, is_another_way = plain_numbers(marks, frame[stored])
-                if is_another_way is not None and len(rows := is_another_way.arg_true()):
-                    raise DataRefused(
-                        f'{self.place(frame[LINE][rows[0]])}: column "{stored}" holds "{frame[stored][rows[0]]}", '
-                        f"and the source's `numbers` says that it is written like {marks}."
-                    )
+                self._refuse_any(is_another_way, frame, stored, f"`numbers` says that it is written like {marks}")
                 frame = frame.with_columns(plain.alias(stored))
         return frame
 
+    def _with_plain_lists(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for stored in frame.columns:
+            spelling = self.source.lists.get(stored) or self.source.lists.get(self.source.rename.get(stored, stored))
+            if spelling and frame[stored].dtype == pl.String:
+                plain, is_malformed = plain_lists(spelling, frame[stored])
+                self._refuse_any(is_malformed, frame, stored, "`lists` says that it is a whole list of keys")
+                frame = frame.with_columns(plain.alias(stored))
+        return frame
+
+    def _require_certain_numbers(self, frame: pl.DataFrame, numbers: dict[str, NumberMarks]) -> None:
+        """Refuse a column such as 4.387, in a file whose other columns have decimal commas, until it is spelled."""
+        if self.format != "csv" or not set(numbers.values()) & set(DECIMAL_COMMAS):
+            return
+        for text in frame.select(pl.col(pl.String)):
+            if text.name not in (*numbers, *self.source.lists) and may_have_thousands_points(text):
+                claim = (
+                    "other numbers have decimal commas, so the point may mark thousands. "
+                    'Add the column to `numbers`, as "1.234,5" if it does, or as "1234.5" if not'
+                )
+                self._refuse_any(text.str.contains(".", literal=True), frame, text.name, claim)
+
+    def _refuse_any(self, is_wrong: pl.Series | None, frame: pl.DataFrame, stored: str, claim: str) -> None:
+        """Refuse the file at the first marked value, which goes against what the source claims."""
+        if is_wrong is not None and len(rows := is_wrong.arg_true()):
+            place = self.place(frame[LINE][rows[0]])
+            value = frame[stored][rows[0]][:60]
+            raise DataRefused(f'{place}: column "{stored}" holds "{value}", and the source\'s {claim}.')
+
     def _read(self, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
-        match format_of(self.path, self.source):
+        match self.format:
             case "parquet":
                 yield from parquet.read(self.path, wanted)
             case "xc":
@@ -106,6 +146,5 @@ class StoredFile:
     def refusing(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, csv.Error, pl.exceptions.PolarsError) as error:
-            kind = format_of(self.path, self.source)
-            raise DataRefused(f"{self.path} cannot be read as {kind}: {str(error).splitlines()[0]}") from error
+        except (*READ_ERRORS, pl.exceptions.PolarsError) as error:
+            raise DataRefused(f"{self.path} cannot be read as {self.format}: {str(error).splitlines()[0]}") from error

@@ -109,13 +109,13 @@ def test_lists_may_be_real_lists_or_delimited_text():
 
 def test_a_refused_file_leaves_arrows_threads_no_python_object_to_free(folder, monkeypatch):
     """One that took the GIL to do so would abort an exiting program, but only when the machine is busy."""
-    handlers, open_csv = [], pyarrow.csv.open_csv
+    handlers, read_csv = [], pyarrow.csv.read_csv
 
     def watched(file, reading, parsing, converting):
         handlers.append(weakref.ref(parsing.invalid_row_handler))
-        return open_csv(file, reading, parsing, converting)
+        return read_csv(file, reading, parsing, converting)
 
-    monkeypatch.setattr(pyarrow.csv, "open_csv", watched)
+    monkeypatch.setattr(pyarrow.csv, "read_csv", watched)
     with pytest.raises(DataRefused, match="stray line"):
         read(folder, "a.csv", "x,c\n1,a\n```\n")
     gc.collect()

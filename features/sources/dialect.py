@@ -1,0 +1,76 @@
+"""A delimited file's separator, quote and escape, and what they make a well-formed row."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..settings.spelling import Spelling
+from .formats import ending
+
+_TAIL_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str | None
+    escape: str | None
+
+    @classmethod
+    def of(cls, file: Path, spelling: Spelling) -> Dialect:
+        return cls(
+            separator=spelling.separator or ("\t" if ending(file) == ".tsv" else ","),
+            quote=None if spelling.quote == "none" else spelling.quote or '"',
+            escape=spelling.escape,
+        )
+
+    def end_of_rows(self, text: pa.Buffer) -> int:
+        """Give the length of the whole, well-formed rows with which the text starts.
+
+        Arrow's parser cannot say this: it reads `"red" shoes` as `red shoes`, and an open quote to the end of the file.
+        """
+        if not count_of(self.quote, text) and not count_of(self.escape, text):
+            tail = text[-_TAIL_BYTES:].to_pybytes()
+            if b"\n" in tail:
+                return len(text) - len(tail) + tail.rindex(b"\n") + 1
+        return len(text) - len(_replaced(text, rf"(?s)^(?:{self._row_pattern()}[\r\n])*", ""))
+
+    def with_literal_backslashes(self, text: pa.Buffer) -> pa.Buffer:
+        """Double each backslash that escapes nothing, as in `\\N` or `C:\\ads`, because Arrow would drop it."""
+        if not count_of(self.escape, text):
+            return text
+        escaped = self.quote or _literal(self.separator) + r'"\r\n'
+        return _replaced(text, rf"(\\[\\{escaped}])|(\\)", r"\1\2\2")
+
+    def _row_pattern(self) -> str:
+        if not self.quote:
+            return r"(?:[^\\\r\n]|\\.)*" if self.escape else r"[^\r\n]*"
+        quote = self.quote
+        separator = _literal(self.separator)
+        character = rf"[^{quote}\\]|\\." if self.escape else f"[^{quote}]"
+        quoted = f"{quote}(?:{character}|{quote}{quote})*{quote} *"
+        plain = rf"[^{quote}{separator}\r\n][^{separator}\r\n]*"
+        field = f"(?:{quoted}|{plain})?"
+        return f"{field}(?:{separator}{field})*"
+
+
+def count_of(character: str | None, text: pa.Buffer) -> int:
+    """Count an ASCII character with NumPy, which is several times as fast as `bytes.count`."""
+    if character is None:
+        return 0
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+
+
+def _literal(character: str) -> str:
+    return rf"\x{ord(character):02x}"
+
+
+def _replaced(text: pa.Buffer, pattern: str, replacement: str) -> pa.Buffer:
+    """Replace with Arrow's regular expressions, which are many times as fast as Python's."""
+    offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, text])
+    options = pc.ReplaceSubstringOptions(pattern, replacement)
+    return pc.call_function("replace_substring_regex", [whole], options)[0].as_buffer()
