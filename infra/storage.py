@@ -136,17 +136,25 @@ def s3_objects(client: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]
 
 
 @contextmanager
-def s3_client(url: str) -> Iterator[Any]:
-    """A client whose failures name `url`, and say whether they may pass."""
+def s3_client(url: str, session: Any = None) -> Iterator[Any]:
+    """Give a client whose failures name `url`, from a boto3 session or else a new one."""
     import boto3
-    from boto3.exceptions import Boto3Error
-    from botocore import exceptions as aws
     from botocore.config import Config
 
     # The defaults wait a minute for a connection, and retry by an older rule.
     config = Config(connect_timeout=5, read_timeout=60, retries={"mode": "standard"})
+    with s3_failures(url):
+        yield (session or boto3.Session()).client("s3", config=config)
+
+
+@contextmanager
+def s3_failures(url: str) -> Iterator[None]:
+    """Turn boto3's errors into ones that name `url`, and say whether they may pass."""
+    from boto3.exceptions import Boto3Error
+    from botocore import exceptions as aws
+
     try:
-        yield boto3.Session().client("s3", config=config)
+        yield
     except (Boto3Error, aws.BotoCoreError, aws.ClientError) as error:
         answer = error if isinstance(error, aws.ClientError) else error.__context__  # an upload wraps it
         status = answer.response["ResponseMetadata"]["HTTPStatusCode"] if isinstance(answer, aws.ClientError) else 0

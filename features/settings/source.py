@@ -1,9 +1,11 @@
 """Where rows are, and how their time is written."""
 
+import re
+import textwrap
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from ...infra.settings import Section, reject_unknown
 from .spelling import Spelling
@@ -13,7 +15,33 @@ from .values import Duration, Instant
 class Place(Section):
     """Where a source's rows are. A view's digest depends on the order of keys, in which these come first."""
 
-    path: str = Field(min_length=1)  # a file, folder, glob or s3:// address, relative to the project file
+    # A file, folder, glob or s3:// address, relative to the project file. Stored digests spell out an empty path,
+    # which they would not if that were the default.
+    path: str
+    sql: str | None = None  # a query, in place of a path
+    connection: str | None = None  # the environment variable that holds the SQLAlchemy address of its database
+
+    @property
+    def name(self) -> str:
+        """What messages call the source."""
+        if not self.sql:
+            return self.path
+        return f'{self.connection} query "{textwrap.shorten(self.sql, 60, placeholder=" ...")}"'
+
+    @field_validator("connection")
+    @classmethod
+    def _names_a_variable(cls, given: str | None) -> str | None:
+        if given is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", given):
+            raise ValueError("give the name of an environment variable, and put the database's address in that")
+        return given
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if bool(self.path) == bool(self.sql):
+            raise ValueError("give either a path, or sql and a connection")
+        if bool(self.sql) != bool(self.connection):
+            raise ValueError("sql and connection go together: the query, and the variable with its database's address")
+        return self
 
 
 class Source(Spelling, Place):
@@ -36,8 +64,16 @@ class Source(Spelling, Place):
 
         return [pair(entry) for entry in given] if isinstance(given, list | tuple) else given
 
+    @model_validator(mode="after")
+    def _query_has_no_format(self) -> Self:
+        if self.sql and self.format:
+            raise ValueError("format is for files, so leave it out beside sql")
+        return self
+
     @classmethod
     def _expand(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {"path": ""} | given
         return {"path": given} if isinstance(given, str) else given
 
 

@@ -1,6 +1,5 @@
-"""Finds a source's files, and tells their format and content apart."""
+"""Gives any source's rows as local files, and tells those files apart."""
 
-import glob
 import hashlib
 from collections.abc import Iterable
 from itertools import takewhile
@@ -10,41 +9,66 @@ from urllib.parse import unquote
 from ...infra.errors import DataRefused
 from ...infra.workspace import state_folder
 from ..settings import Source
-from .remote import mirror
-
-FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv", ".xc": "xc"}
-FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
+from .places.lake import LakeTable, open_table, unload_table
+from .places.local import find_local
+from .places.query import query_columns, unload_query
+from .places.reads import Listing, Reads, reads_for
+from .places.s3 import Objects, find_objects, mirror
+from .places.table_formats import TableFolder
+from .places.window import Window
 
 
 def list_files(source: Source, root: Path) -> list[Path]:
-    """In name order. Inside a folder, names that start with a dot or an underscore are not data."""
-    path = root / Path(source.path).expanduser()
-    if source.path.startswith("s3://"):
-        found = mirror(source.path, state_folder(root) / "s3")
-    elif "://" in source.path:
-        raise DataRefused(f"{source.path}: a source is a file, a folder, a glob or an s3:// address.")
-    elif path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-        ]
-    elif path.exists():
-        found = [path]
-    else:
-        found = [root / name for name in glob.glob(source.path, root_dir=root, recursive=True)]  # noqa: PTH207
-    if files := sorted(file for file in found if file.is_file()):
-        return files
-    raise DataRefused(f"{source.path}: no such file, or no file in it (looked in {root}).")
+    """Give all of a source's files, in name order. A table or a query becomes one Parquet file."""
+    return list_source(source, root).files
 
 
-def ending(file: Path) -> str:
-    """The file name's ending, less any .gz."""
-    return Path(file.name.lower().removesuffix(".gz")).suffix
+def list_source(source: Source, root: Path, window: Window | None = None) -> Listing:
+    """Give files that hold at least the rows in the `window`."""
+    place = (root, source.path, source.sql, source.connection)
+    reads = reads_for(place)
+    key = (place, window and (window.source.digest(), window.timestamp, window.length))
+    if (known := reads.listings.get(key)) and known.covers(window and window.start):
+        return known
+    state = state_folder(root)
+    if source.sql:
+        reads.listings[key] = unload_query(source, root, state, window, reads)
+        return reads.listings[key]
+    found = reads.opened.get(place) or _open(source, root)
+    if isinstance(found, list):
+        return Listing(found)
+    reads.opened[place] = found
+    reads.listings[key] = _copy(found, state, window, reads)
+    return reads.listings[key]
 
 
-def format_of(file: Path, source: Source) -> str:
-    return source.format or FORMATS.get(ending(file), "csv")
+def probe_source(source: Source, root: Path) -> int | str:
+    """Try a source without fetching any row. Give the number of its files, or else describe it."""
+    if source.sql:
+        return f"{source.name} has {len(query_columns(source, root))} column(s)"
+    found = _open(source, root)
+    if isinstance(found, list):
+        return len(found)
+    if isinstance(found, Objects):
+        return len(found.tags)
+    return f"{source.name} is at {found.snapshot}"
+
+
+def _open(source: Source, root: Path) -> list[Path] | Objects | LakeTable:
+    scheme, is_address, _ = source.path.partition("://")
+    if is_address and scheme != "s3":  # the rest may hold a password
+        raise DataRefused(
+            f"{scheme}://...: a source's path is a file, a folder, a glob or an s3:// address. "
+            "For a database, write `source: {sql: QUERY, connection: NAME_OF_A_VARIABLE}`."
+        )
+    found = find_objects(source.path) if is_address else find_local(source.path, root)
+    return open_table(found) if isinstance(found, TableFolder) else found
+
+
+def _copy(found: Objects | LakeTable, state: Path, window: Window | None, reads: Reads) -> Listing:
+    if isinstance(found, Objects):
+        return mirror(found, state / "s3", window)
+    return unload_table(found, state, window, reads)
 
 
 def partitions_of(file: Path) -> dict[str, str | None]:

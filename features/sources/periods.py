@@ -13,6 +13,7 @@ from ...infra.errors import DataRefused
 from ...infra.storage import staged
 from ..settings import LabelLog, Table, Timestamp, View
 from .columns import TIME, time_column
+from .places.unloads import is_unload
 from .reading import SourceFile
 from .snapshot import FILE
 from .stored_file import LINE
@@ -90,7 +91,8 @@ def _hours_of(file: SourceFile, timestamp: Timestamp, cache: Path) -> list[Seque
     status = file.path.stat()
     state = f"hours {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"
     reading = file.source.model_copy(update={"window": None, "max_age": None}).digest()
-    record = cache / hashlib.sha256(f"{file.path}{reading}{timestamp.digest()}".encode()).hexdigest()[:32]
+    folder = file.path.parent if is_unload(file.path) else cache  # an unload's record is removed with it
+    record = folder / hashlib.sha256(f"{file.path}{reading}{timestamp.digest()}".encode()).hexdigest()[:32]
     if record.exists() and (text := record.read_text()).startswith(state):
         return json.loads(text.removeprefix(state))
     hours: list[Sequence[int]] = []

@@ -17,6 +17,8 @@ from ..settings import Source, View
 from ..sources.columns import INSTANT, TIME, Column, known_at, view_columns
 from ..sources.files import fingerprint, list_files
 from ..sources.periods import Period
+from ..sources.places.errors import SourceUnavailable
+from ..sources.places.reads import read_once
 from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
 from ..sources.stored_file import LINE
@@ -54,6 +56,7 @@ def newest_in_view(workspace: Workspace, name: str, view: View) -> datetime | No
     return scan_view(workspace, name, view).select(meant.max()).collect().item()
 
 
+@read_once()
 def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datetime | None = None) -> list[CheckResult]:
     """Read the source again if it has changed. Refused data never replaces the last accepted copy.
 
@@ -106,10 +109,10 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datet
 def ensure_snapshot(
     workspace: Workspace, name: str, view: View, fresh: bool = False, present: datetime | None = None
 ) -> None:
-    """Unless it must be `fresh`, a view whose source is now refused keeps its last accepted copy, and says so."""
+    """Unless it must be `fresh`, a view whose source is refused or unavailable keeps its last copy, and says so."""
     try:
         refuse_view(name, refresh_snapshot(workspace, name, view, present))
-    except DataRefused as error:
+    except (DataRefused, SourceUnavailable) as error:
         if fresh or not snapshot_path(workspace, name, view).exists():
             raise
         story.say(f'View "{name}" keeps its last accepted data. {error}', "yellow")
@@ -132,7 +135,7 @@ def _read(
 ) -> tuple[list[SourceFile], list[Check]]:
     """Copy a source into a folder, and give its files and the checks of its structure."""
     files = [SourceFile(path, source) for path in list_files(source, workspace.root)]
-    profile = take_snapshot(files, columns, folder, source.path, keep=Period(excluded=source.exclude).holds)
+    profile = take_snapshot(files, columns, folder, source.name, keep=Period(excluded=source.exclude).holds)
     return files, list(source_checks(profile))
 
 
@@ -140,7 +143,7 @@ def _earlier(workspace: Workspace, registry: Registry, name: str, view: View) ->
     predecessor = predecessor_of(registry, name, view)
     candidates = [view]
     if predecessor and predecessor.source and view.source:
-        filtering = {"where", "derive", "rename"}
+        filtering = {"sql", "where", "derive", "rename"}
         if predecessor.source.model_dump(include=filtering) == view.source.model_dump(include=filtering):
             candidates.append(predecessor)
     copies = [scan_view(workspace, name, own) for own in candidates if snapshot_path(workspace, name, own).exists()]

@@ -70,7 +70,7 @@ def judge_view(
     if results := judge([check for own in times for check in own.stray_checks(present)]):
         return results  # the other checks would only repeat this fault in other words
 
-    checks = times[0].day_checks() if times else [_unique_keys(rows, view, view.source.path)]
+    checks = times[0].day_checks() if times else [_unique_keys(rows, view, view.source.name)]
     if present and view.timestamp and view.source.max_age:
         checks.append(age_check(view.source, view.timestamp, rows.select(pl.max(TIME)).collect().item(), present))
     silences = []

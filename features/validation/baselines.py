@@ -32,7 +32,7 @@ class Shaping(BaseModel):
         assert source
         reading = source.model_copy(update={"path": "", "max_age": None, "window": None, "exclude": (), "derive": {}})
         return cls(
-            path=source.path,
+            path=source.name,
             period=source.model_dump_json(include={"window", "exclude"}),
             reading=reading.digest(),
             derive=source.derive,

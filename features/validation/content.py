@@ -46,7 +46,7 @@ def judge_content(
         return files[file].place(line)
 
     named = rows.select(**{column.name: pl.col(column.target) for column in reversed(columns)})
-    for result in judge_rows(owner.expectations, named, owner.source.path, place, files):
+    for result in judge_rows(owner.expectations, named, owner.source.name, place, files):
         # Results are stored, and the explanation of one that passed could quote keys that are no fault.
         results.append(replace(result, check=replace(result.check, explanation="")) if result.passed else result)
     if keep and not refusal(results):

@@ -48,11 +48,11 @@ class Entities:
         usual = min(max(self._record.turnover, default=0), (len(after) - kept) / len(before))
         most = max(MOST_LOST, usual + TURNOVER_SLACK)
         explanation = (
-            f"{view.source.path}: {lost:,} of the view's {len(before):,} entities would lose their features. "
+            f"{view.source.name}: {lost:,} of the view's {len(before):,} entities would lose their features. "
             f"Is it cut short, or have its keys{' or its times' if view.ttl else ''} changed?"
         )
         share = lost / len(before)
-        check = Check("share of entities lost", None, share, None, most, explanation, view.source.path, self.subject)
+        check = Check("share of entities lost", None, share, None, most, explanation, view.source.name, self.subject)
         return self._record.unwaived([check])
 
     def accept(self) -> None:
@@ -71,11 +71,11 @@ def expiry_checks(
     if before < FEWEST_ENTITIES:
         return []
     explanation = (
-        f"{view.source.path}: moving the present from {then:%F %T} to {present:%F %T} UTC would leave {after:,} of "
+        f"{view.source.name}: moving the present from {then:%F %T} to {present:%F %T} UTC would leave {after:,} of "
         f"the view's {before:,} entities online. Deliver rows for that time, or check the project's `now`."
     )
     share = max(0, 1 - after / before)
-    return [Check("share of entities expired", None, share, None, MOST_LOST, explanation, view.source.path, subject)]
+    return [Check("share of entities expired", None, share, None, MOST_LOST, explanation, view.source.name, subject)]
 
 
 def living_entities(rows: pl.LazyFrame, view: View, instant: datetime | None) -> pl.LazyFrame:

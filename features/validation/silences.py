@@ -49,7 +49,7 @@ class Silences:
         if log:
             source = log.source
             timestamp = log.timestamp
-        self.path = source.path
+        self.path = source.name
         self.subject = f"label {times_subject(source, timestamp)} of {owner}"
         self._record = SilenceRecord.load(registry, self.subject)
         self._next = self._record

@@ -54,6 +54,7 @@ class Times:
     census: pl.DataFrame
     is_feed: bool = True  # of events, and not a table whose rows are rewritten
     can_exclude: bool = True  # whether the source's `exclude` goes by this column
+    read_since: datetime | None = None  # the files lack some or all rows of earlier days
 
     def __post_init__(self) -> None:
         self.subject = times_subject(self.source, self.timestamp)
@@ -77,9 +78,12 @@ class Times:
         """Judge the days that the `period` touches. Those `elsewhere` are in the files of another part of the split."""
         record = self._record
         rows = rows_by_day(self.census)
+        if self.read_since:
+            rows = {day: count for day, count in rows.items() if day >= self.read_since.date()}
         if not rows:
             return []
-        first, newest = min(rows), max(rows)
+        first = self.read_since.date() if self.read_since else min(rows)
+        newest = max(rows)
         since = newest - min(JUDGED, newest - first)
         before = {day: count for day, count in record.rows.items() if day < first}
         unknown = {*elsewhere, *_excluded_days(self.source, period, since - MEMORY, max([newest, *record.rows]))}
@@ -90,7 +94,7 @@ class Times:
             return period.overlaps(_midnight(gap.first), _midnight(gap.last + DAY))
 
         # However old its start, the gap before the judged days is one of them.
-        since = max((day for day in rows if day <= since), default=since)
+        since = max((day for day in before | rows if day <= since), default=since)
         gaps = list(find_gaps(before | rows, unknown, since))
         gaps = [gap for gap in gaps if f"after {gap.first - DAY}" not in self._next.meant]
         accepted = record.gaps if record.rows else habitual_gaps(gaps, newest)
@@ -138,10 +142,10 @@ class Times:
     def _gap_check(self, gap: Gap, most: int, name: str, why: str) -> Check:
         days = str(gap.first) if gap.first == gap.last else f"{gap.first} to {gap.last}"
         explanation = (
-            f"{self.source.path} lacks the rows of {days}, {why}. "
+            f"{self.source.name} lacks the rows of {days}, {why}. "
             f"Deliver them, or add `exclude: [[{gap.first}, {gap.last + DAY}]]` to the source."
         )
-        return Check(name, days, gap.missing, None, most, explanation, self.source.path, self.subject)
+        return Check(name, days, gap.missing, None, most, explanation, self.source.name, self.subject)
 
 
 def newest_meant_time(
@@ -170,10 +174,10 @@ def age_check(source: Source, timestamp: Timestamp, newest: datetime, present: d
     age = (present - newest) / timedelta(hours=1)
     limit = source.max_age / timedelta(hours=1)
     explanation = (
-        f"{source.path}: its newest row is {age:,.1f} hours old, and max_age is {limit:g} hours. "
+        f"{source.name}: its newest row is {age:,.1f} hours old, and max_age is {limit:g} hours. "
         "Deliver newer rows, or raise max_age."
     )
-    return Check("hours since the newest row", timestamp.column, age, None, limit, explanation, source.path)
+    return Check("hours since the newest row", timestamp.column, age, None, limit, explanation, source.name)
 
 
 def _vanished(accepted: dict[date, int], rows: dict[date, int], unknown: Collection[date]) -> Iterator[Gap]:

@@ -89,11 +89,13 @@ def export(model: str, overrides: tuple[str, ...]) -> None:
 def evaluate(model: str, file: str, version: str | None) -> None:
     """Measure a version on a labelled file."""
     project = terminal.open_project(model)
+    from ...features.sources.places.reads import read_once
     from ...infra.words import figure
     from ...serving.offline.evaluation import evaluate_files
     from ...serving.offline.model import load_model
 
-    metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
+    with read_once():
+        metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
     terminal.result("\n".join(f"{name:<20}{figure(value)}" for name, value in metrics.items()), metrics)
 
 
@@ -109,6 +111,7 @@ def compare(
 ) -> None:
     """Train variants over seeds, with a t-test and an HTML report."""
     project = terminal.open_project(model, overrides)
+    from ...features.sources.places.reads import read_once
     from ..compare.report import Study, describe_study, write_report
     from ..compare.trials import run_variant, variants_of
     from ..project.file import load_project
@@ -116,7 +119,9 @@ def compare(
     file, variants = project.workspace.file, {name: [*overrides, *own] for name, own in variants_of(vary).items()}
     for settings in variants.values():
         load_project(file, model, settings)  # a wrong one must not wait for the others to train
-    study = Study(f"{model}, on the {rows} rows", [run_variant(file, model, *v, seeds, rows) for v in variants.items()])
+    with read_once():
+        results = [run_variant(file, model, *variant, seeds, rows) for variant in variants.items()]
+    study = Study(f"{model}, on the {rows} rows", results)
     output = output or Path(f"compare-{model}.html")
     write_report(output, f"Variants of {model}", rows, [study])
     content = {"model": model, "metric": study.metric, "variants": study.summary(), "report": str(output)}

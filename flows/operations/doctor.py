@@ -9,7 +9,8 @@ from pathlib import Path
 
 import httpx
 
-from ...features.sources.files import list_files
+from ...features.settings import LabelLog
+from ...features.sources.files import probe_source
 from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...infra.errors import AdloomError
@@ -100,8 +101,15 @@ def _features(project: Project) -> str:
 
 
 def _sources(project: Project) -> str:
-    owners = [*project.settings.models.values(), *project.settings.features.values()]
-    return f"{sum(len(list_files(o.source, project.workspace.root)) for o in owners if o.source)} file(s) found"
+    models = project.settings.models.values()
+    sources = [model.source for model in models]
+    sources += [model.label.source for model in models if isinstance(model.label, LabelLog)]
+    sources += [source for view in project.settings.features.values() for source in view.sources]
+    found = [probe_source(source, project.workspace.root) for source in sources]
+    descriptions = [each for each in found if isinstance(each, str)]
+    if files := sum(each for each in found if isinstance(each, int)):
+        descriptions.insert(0, f"{files} file(s) found")
+    return "; ".join(dict.fromkeys(descriptions)) or "none"
 
 
 def _ray(project: Project) -> str:

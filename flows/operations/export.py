@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from ...features.sources.columns import INSTANT, TIME
+from ...features.sources.places.reads import read_once
 from ...features.store.snapshots import ensure_snapshot, scan_view
 from ...infra import story
 from ...infra.errors import UsageError
@@ -22,6 +23,7 @@ from ..project.settings import Project
 SUCCESS = "_SUCCESS"
 
 
+@read_once()
 def export_segments(project: Project, name: str, mapper: Mapper = map) -> dict[str, Any]:
     """Gives what `_SUCCESS` holds. An earlier export stays as it was until every entity is scored."""
     workspace, declared, instant = project.workspace, project.settings.models[name], present(project)

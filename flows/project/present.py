@@ -4,16 +4,20 @@ With `now: data` it is the newest time in data that has passed its checks. Each 
 that, and each model a note in the registry.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from ...features.settings import Source, Timestamp
-from ...features.sources.files import list_files
+from ...features.sources.periods import EPOCH
+from ...features.sources.places.errors import SourceUnavailable
 from ...features.sources.reading import SourceFile
 from ...features.store.snapshots import ensure_snapshot, newest_in_view
 from ...features.validation.times import newest_meant_time
 from ...infra.errors import DataRefused
 from ...infra.registry import Registry
+from .listings import list_rows
 from .settings import Project
 
 
@@ -22,7 +26,7 @@ def present(project: Project) -> datetime:
     if project.settings.now == "data":
         for name, view in project.settings.features.items():
             if view.source and view.timestamp:
-                with suppress(DataRefused):  # whoever needs that view is told what is wrong with it
+                with suppress(DataRefused, SourceUnavailable):  # whoever needs that view is told what is wrong with it
                     ensure_snapshot(project.workspace, name, view, fresh=True)
     return frozen_present(project) or datetime.now(UTC)
 
@@ -61,8 +65,17 @@ def present_apart_from_data(project: Project) -> datetime | None:
 
 
 def newest_of(project: Project, source: Source, timestamp: Timestamp) -> datetime | None:
-    """Give the newest time in a source as it now is, less excluded times and those that cannot be meant."""
-    files = [SourceFile(file, source) for file in list_files(source, project.workspace.root)]
+    """Give the newest time in a model's or a view's source as it now is."""
+    listing = list_rows(project, source, timestamp)
+    newest = newest_in(project, source, timestamp, listing.files)
+    if not newest and listing.since:  # `where` may have dropped all the recent rows
+        newest = newest_in(project, source, timestamp, list_rows(project, source, timestamp, start=EPOCH).files)
+    return newest
+
+
+def newest_in(project: Project, source: Source, timestamp: Timestamp, paths: Sequence[Path]) -> datetime | None:
+    """Give the newest time in some of a source's files, less excluded times and those that cannot be meant."""
+    files = [SourceFile(path, source) for path in paths]
     return newest_meant_time(project.workspace, files, timestamp, present_apart_from_data(project))
 
 

@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 
-from ...features.sources.files import list_files
 from ...features.sources.periods import Period, census_of_files
+from ...features.sources.places.errors import SourceUnavailable
 from ...features.sources.reading import SourceFile
 from ...features.validation.checks import Check
 from ...features.validation.times import Times
 from ...infra import story
 from ...infra.errors import DataRefused, UsageError
 from ...infra.registry import Registry
+from ..project.listings import list_rows
 from ..project.present import checked_newest, frozen_present, newest_of, record_checked_newest
 from ..project.settings import Project
 from .validate import check_project
@@ -21,7 +22,7 @@ def advance_present(project: Project, registry: Registry) -> None:
         return
     newest = {}
     for name, model in project.settings.models.items():
-        with suppress(DataRefused):  # the model's own run says why its source cannot be read
+        with suppress(DataRefused, SourceUnavailable):  # the model's own run says why its source cannot be read
             if model.timestamp and (time := newest_of(project, model.source, model.timestamp)):
                 newest[name] = time
     for name in sorted(newest, key=newest.__getitem__, reverse=True):
@@ -53,9 +54,9 @@ def _stray_checks(project: Project, registry: Registry, name: str) -> list[Check
     if not model.timestamp:
         return []
     try:
-        files = [SourceFile(file, model.source) for file in list_files(model.source, workspace.root)]
+        files = [SourceFile(file, model.source) for file in list_rows(project, model.source, model.timestamp).files]
         census = census_of_files(files, model.timestamp, workspace.folder("file-times"))
-    except DataRefused:  # a source that cannot be read moves nothing
+    except DataRefused, SourceUnavailable:  # a source that cannot be read moves nothing
         return []
     present = frozen_present(project, checking=name)
     window = Period(start=present - model.source.window) if present and model.source.window else Period()

@@ -85,7 +85,7 @@ def _labels(run: OpenRun, rows: pl.LazyFrame, count: int) -> tuple[str, ...]:
         labels = tuple(sorted(found, key=lambda name: (len(name) if name.isdecimal() else 1 << 30, name)))
     if not labels:
         raise DataRefused(
-            f"{run.table.source.path}: the {count:,} rows that the split leaves for training do not hold both classes "
+            f"{run.table.source.name}: the {count:,} rows that the split leaves for training do not hold both classes "
             f"of the label. Add data, or change `split` or `group`."
         )
     return labels

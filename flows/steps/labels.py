@@ -36,7 +36,7 @@ def settle_labels(run: OpenRun, folder: Path, log: Path, extra: Sequence[Column]
     if table.label_entities and is_source:
         view = run.project.settings.features[table.label_entities]
         labelled = with_non_members(
-            labelled, run.pinned_views.scan(table.label_entities, view), view.entity, table.source.path
+            labelled, run.pinned_views.scan(table.label_entities, view), view.entity, table.source.name
         )
         copies = {GROUP: table.group, ROW_ID: table.row_id}
         copies |= {column.target: column.name for column in extra if column.convert is keys}

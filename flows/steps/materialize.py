@@ -8,6 +8,8 @@ import polars as pl
 
 from ...features.settings import View
 from ...features.sources.columns import TIME
+from ...features.sources.places.errors import SourceUnavailable
+from ...features.sources.places.reads import read_once
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...features.store.snapshots import ensure_snapshot, scan_view, snapshot_path, view_age_checks
 from ...features.store.view_checks import record_results, refuse_view
@@ -27,6 +29,7 @@ from ..project.settings import Project
 from .advance import advance_present, refuse_stray_times
 
 
+@read_once()
 def materialize(
     project: Project, needed: dict[str, View] | None = None, only: str | None = None
 ) -> list[MaterializedView]:
@@ -76,7 +79,7 @@ def materialize(
 def _tolerated(consequence: str, *, unless: bool) -> Iterator[None]:
     try:
         yield
-    except DataRefused as error:
+    except (DataRefused, SourceUnavailable) as error:
         if unless:
             raise
         story.say(f"{consequence} {error}", "yellow")
@@ -137,6 +140,7 @@ def served_views(project: Project, registry: Registry) -> list[tuple[str, View]]
     return views
 
 
+@read_once()
 def refresh(project: Project, name: str) -> None:
     """One view, on its schedule. Refused data raises an alert, and the last accepted copy is materialized."""
     registry, subject = Registry(project.workspace), f"view {name}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...features.sources.places.reads import read_once
 from ...features.store.pinning import PinnedViews
 from ...infra import story
 from ...infra.errors import AdloomError, DataRefused, Unreachable
@@ -74,7 +75,7 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], 
         shutil.rmtree(run.folder, ignore_errors=True)  # what a killed run has left
         report = RunReport(name, None, "failed", [INTERRUPTED])
         try:
-            with story.heard_by(run.record_step), explained(run.workspace.state), interruptible():
+            with story.heard_by(run.record_step), explained(run.workspace.state), interruptible(), read_once():
                 report = steps(run)
         except DataRefused as error:
             champion = run.registry.aliases_of(name).champion

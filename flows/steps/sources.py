@@ -2,73 +2,91 @@
 
 import secrets
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ...features.labels import log_columns
-from ...features.settings import Fields, LabelLog
+from ...features.settings import Fields, LabelLog, Source
 from ...features.sources.columns import Column, field_columns, table_columns
 from ...features.sources.files import fingerprint, list_files
 from ...features.sources.other_files import source_like
 from ...features.sources.periods import Period, excluded_times, newest_time
+from ...features.sources.places.reads import Listing
+from ...features.sources.places.window import empty_window
 from ...features.sources.reading import SourceFile
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...infra.errors import DataRefused
-from ..project.present import frozen_present, newest_of, present_of_run
+from ..project.listings import list_events, list_rows, this_hour
+from ..project.present import frozen_present, newest_in, newest_of, present_of_run
 from .run import OpenRun
 
 
 def source_files(run: OpenRun, period: Period) -> dict[int, list[SourceFile]]:
     """By part. A file that is named for validation or holdout is never trained on, even if the source covers it."""
-    source, split, root = run.table.source, run.table.split, run.workspace.root
-    named = {
-        part: [
-            SourceFile(f, source_like(f, source)) for f in list_files(source.model_copy(update={"path": path}), root)
-        ]
-        for part, path in ((VALIDATION, split.validation), (HOLDOUT, split.holdout))
-        if isinstance(path, str)
-    }
-    taken = [file.path.resolve() for files in named.values() for file in files]
-    training = [SourceFile(file, source) for file in list_files(source, root) if file.resolve() not in taken]
-    if not training or len(set(taken)) < len(taken):
-        raise DataRefused("split: the source, the validation and the holdout must be different files.")
+    source, named = run.table.source, _named_files(run)
+    training = listed_training_files(run, period)
     if period.start and (timestamp := run.table.timestamp):
         cache = run.workspace.folder("file-times")
         training = [file for file in training if (newest_time(file, timestamp, cache) or period.start) >= period.start]
         if not training:
-            raise DataRefused(
-                f"{source.path} has no row in its window, since {period.start:%F %T}. For old data, set `now: data`."
-            )
+            raise empty_window(source.name, period.start)
     return {TRAINING: training, **named}
+
+
+def listed_training_files(run: OpenRun, period: Period) -> list[SourceFile]:
+    """Give the source's files that are at hand, with those before the window, and without the split's named ones."""
+    source = run.table.source
+    taken = [file.path.resolve() for files in _named_files(run).values() for file in files]
+    training = [SourceFile(file, source) for file in source_listing(run, period).files if file.resolve() not in taken]
+    if not training or len(set(taken)) < len(taken):
+        raise DataRefused("split: the source, the validation and the holdout must be different files.")
+    return training
+
+
+def source_listing(run: OpenRun, period: Period) -> Listing:
+    return list_rows(run.project, run.table.source, run.table.timestamp, period.start)
+
+
+def _named_files(run: OpenRun) -> dict[int, list[SourceFile]]:
+    source, split, root = run.table.source, run.table.split, run.workspace.root
+    return {
+        part: [SourceFile(file, source_like(file, source)) for file in list_files(Source(path=path), root)]
+        for part, path in ((VALIDATION, split.validation), (HOLDOUT, split.holdout))
+        if isinstance(path, str)
+    }
 
 
 def period_of(run: OpenRun) -> Period:
     """Rows whose label may still change are left out. The delay counts from the last that is known of labels."""
-    table, now = run.table, None
+    table = run.table
     start, ends = None, [run.project.settings.now] if isinstance(run.project.settings.now, datetime) else []
     log = table.label if isinstance(table.label, LabelLog) else None
     if table.source.window:
-        this_hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
-        now = frozen_present(run.project, checking=run.name) or this_hour
-        start = now - table.source.window
+        present = frozen_present(run.project, checking=run.name)
+        if not present and run.project.settings.now == "data":
+            list_rows(run.project, table.source, table.timestamp)  # refuses a source that cannot be fetched
+        start = (present or this_hour()) - table.source.window
     if table.timestamp and (delay := log.within if log else table.label_delay):
-        known = newest_of(run.project, *((log.source, log.timestamp) if log else (table.source, table.timestamp)))
+        known = newest_event(run, log, start) if log else newest_of(run.project, table.source, table.timestamp)
         ends = [min(filter(None, (known, present_of_run(run.project, run.name), *ends))) - delay]
     return Period(start, min(ends, default=None), excluded_times(table))
 
 
-def log_files(run: OpenRun) -> list[SourceFile]:
+def newest_event(run: OpenRun, log: LabelLog, start: datetime | None) -> datetime | None:
+    """Give the newest time in the label log of a model whose window begins at `start`."""
+    return newest_in(run.project, log.source, log.timestamp, list_events(run.project, run.table, log, start).files)
+
+
+def log_files(run: OpenRun, period: Period) -> list[SourceFile]:
     log = run.table.label
-    return (
-        [SourceFile(f, log.source) for f in list_files(log.source, run.workspace.root)]
-        if isinstance(log, LabelLog)
-        else []
-    )
+    if not isinstance(log, LabelLog):
+        return []
+    return [SourceFile(file, log.source) for file in list_events(run.project, run.table, log, period.start).files]
 
 
 def fingerprint_of(run: OpenRun) -> str:
     """Of all that shapes a version: the bytes of every source, the period, and the settings that training reads."""
     period = period_of(run)
-    files = [file.path for part in (*source_files(run, period).values(), log_files(run)) for file in part]
+    files = [file.path for part in (*source_files(run, period).values(), log_files(run, period)) for file in part]
     views = [*run.views.values(), *filter(None, [run.project.settings.features.get(run.table.label_entities or "")])]
     files += [file for view in views for source in view.sources for file in list_files(source, run.workspace.root)]
     settings = run.settings.model_dump_json(

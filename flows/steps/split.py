@@ -117,7 +117,7 @@ def _assign(run: OpenRun, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) 
         rule = draft.split.model_copy(update={"holdout_below": holdout})
     else:
         raise DataRefused(
-            f"{run.table.source.path} has fewer than three distinct times, so it cannot be split by duration."
+            f"{run.table.source.name} has fewer than three distinct times, so it cannot be split by duration."
         )
     named = [np.full(count_rows(rows), part, np.int8) for part, rows in origins.items() if part != TRAINING]
     if rule.fitted_until and VALIDATION in origins:

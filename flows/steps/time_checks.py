@@ -1,7 +1,7 @@
 """The checks of when a model's rows and labels came: stray times, missing days, silent hours and age."""
 
 from collections.abc import Iterator, Mapping
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import polars as pl
 from ...features.labels import usual_delay
 from ...features.settings import LabelLog, View
 from ...features.sources.columns import LABEL, log_key_columns
-from ...features.sources.periods import Period, census_of_files, census_of_rows, instant
+from ...features.sources.periods import HOUR_US, Period, census_of_files, census_of_rows, instant, microseconds
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import scan_snapshot
 from ...features.splits import TRAINING
@@ -18,9 +18,10 @@ from ...features.store.snapshots import view_age_checks
 from ...features.validation.checks import Check
 from ...features.validation.silences import Silences, events_by_hour
 from ...features.validation.times import Times, age_check, rows_by_day
+from ..project.listings import list_events
 from ..project.present import newest_of, present_apart_from_data, present_of_run, record_checked_newest
 from .run import OpenRun
-from .sources import log_files, source_files
+from .sources import listed_training_files, log_files, newest_event, source_listing
 
 
 class TimeChecks:
@@ -40,22 +41,25 @@ class TimeChecks:
         self._log_folder = log_folder
         self._parts: dict[int, Times] = {}
         self._log: Times | None = None
+        self._log_since: datetime | None = None
         self._silences: Silences | None = None
         table, registry = run.table, run.registry
         if not table.timestamp:
             return
         for part, own in files.items():
             if part == TRAINING and (period.start or period.end or period.excluded != table.source.exclude):
-                own = source_files(run, Period())[TRAINING]  # the snapshot lacks some times
+                own = listed_training_files(run, period)  # the snapshot lacks some times
                 census = census_of_files(own, table.timestamp, run.workspace.folder("file-times"))
             else:
                 census = census_of_rows(scan_snapshot(folders[part]))
+            since = source_listing(run, period).since if part == TRAINING and period.start else None
             self._parts[part] = Times(
-                registry, own[0].source, table.timestamp, own, census, can_exclude=part == TRAINING
+                registry, own[0].source, table.timestamp, own, census, can_exclude=part == TRAINING, read_since=since
             )
         if isinstance(log := table.label, LabelLog):
             census = census_of_rows(scan_snapshot(log_folder))
-            self._log = Times(registry, log.source, log.timestamp, log_files(run), census)
+            self._log = Times(registry, log.source, log.timestamp, log_files(run, period), census)
+            self._log_since = list_events(run.project, table, log, period.start).since
             self._silences = Silences(registry, run.name, table.source, table.timestamp, log)
         elif table.task == "click":
             self._silences = Silences(registry, run.name, table.source, table.timestamp)
@@ -82,6 +86,8 @@ class TimeChecks:
             events = scan_snapshot(self._log_folder)
             hourly = events_by_hour(events, [column.target for column in log_key_columns(log)])
             rows = pl.concat(times.census for times in self._parts.values())
+            if self._log_since:  # earlier rows would seem to lack their events
+                rows = rows.filter(pl.col("hour") >= microseconds(self._log_since) // HOUR_US)
             return checks + self._silences.checks(
                 rows, hourly, self._period, partial(usual_delay, snapshot, events, log)
             )
@@ -97,16 +103,18 @@ class TimeChecks:
             record_checked_newest(self._run.registry, self._run.name, instant(newest))
 
 
-def age_checks(run: OpenRun, views: Mapping[str, View]) -> Iterator[Check]:
+def age_checks(run: OpenRun, period: Period, views: Mapping[str, View]) -> Iterator[Check]:
     """Hold the model's source, its label log and its views' accepted copies to their `max_age`."""
     log = [run.table.label] if isinstance(run.table.label, LabelLog) else []
     sources = [owner.source for owner in (run.table, *log)] + [own for view in views.values() for own in view.sources]
     if not any(source.max_age for source in sources):
         return
     present = present_of_run(run.project, run.name)
-    for owner in (run.table, *log):
-        source, timestamp = owner.source, owner.timestamp
-        if source.max_age and timestamp and (newest := newest_of(run.project, source, timestamp)):
-            yield age_check(source, timestamp, newest, present)
+    source, timestamp = run.table.source, run.table.timestamp
+    if source.max_age and timestamp and (newest := newest_of(run.project, source, timestamp)):
+        yield age_check(source, timestamp, newest, present)
+    for own in log:
+        if own.source.max_age and (newest := newest_event(run, own, period.start)):
+            yield age_check(own.source, own.timestamp, newest, present)
     for name, view in views.items():
         yield from view_age_checks(run.workspace, name, view, present)

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from importlib.metadata import version as installed
 from pathlib import Path
 
+from ...features.sources.places.reads import snapshots_read
 from ...features.sources.snapshot import scan_snapshot
 from ...infra import story
 from ...infra.registry import Version
@@ -69,6 +70,8 @@ def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
         lineage |= bundle.manifest.lineage
         if frozen := frozen_present(run.project, checking=run.name):
             lineage["frozen_present"] = frozen.isoformat()
+        if snapshots := snapshots_read():
+            lineage["snapshots"] = snapshots
         if warm := parts.warm_start:
             lineage |= {"continues": warm.version.number, "warm_runs": warm.runs}
         found = {name: value for name, value in vars(evaluation).items() if name != "metrics"}

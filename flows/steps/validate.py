@@ -13,6 +13,7 @@ from ...features.recipe import Recipe
 from ...features.settings import LabelLog, View
 from ...features.sources.columns import LABEL, Column
 from ...features.sources.periods import Period
+from ...features.sources.places.reads import read_once
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
 from ...features.splits import TRAINING, VALIDATION
@@ -43,6 +44,7 @@ class Snapshot:
     obstacles: dict[int, str]  # why the others cannot
 
 
+@read_once()
 def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun | None = None) -> Snapshot:
     """`stored` versions, the champion first, will be scored on these rows, so their inputs are read too."""
     from ...features.validation.expectations import judge
@@ -65,15 +67,16 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
         structural, log = list(profiles), snapshots / "label-log"
         if isinstance(label := run.table.label, LabelLog):
             kept = Period(excluded=label.source.exclude).holds
-            structural.append(take_snapshot(log_files(run), log_columns(label), log, label.source.path, keep=kept))
+            events = log_files(run, period)
+            structural.append(take_snapshot(events, log_columns(label), log, label.source.name, keep=kept))
         results = judge([check for profile in structural for check in source_checks(profile)])
         is_well_formed = not refusal(results)
         views = run.views | {n: run.project.settings.features[n] for n in filter(None, [run.table.label_entities])}
         results += check_views(run.workspace, views.items(), present_apart_from_data(run.project))
         if not is_well_formed:
-            _conclude(run, results + judge(list(age_checks(run, views))), final=False)
+            _conclude(run, results + judge(list(age_checks(run, period, views))), final=False)
         times = TimeChecks(run, period, files, folders, log)
-        results += judge([*times.stray_checks(), *age_checks(run, views)])
+        results += judge([*times.stray_checks(), *age_checks(run, period, views)])
         _conclude(run, results, final=False)
         run.pinned_views.pin(views.items())
 
@@ -98,6 +101,7 @@ def check_views(
     return [result for name, view in views for result in refresh_snapshot(workspace, name, view, now)]
 
 
+@read_once()
 def check_project(project: Project, only: str | None) -> dict[str, str | None]:
     """Why each model, and each view that none of them uses, is refused. None if it is not."""
     names = project.model_names(only)
@@ -135,7 +139,7 @@ def _judge_rows(
     checks = times.absence_checks()
     if table.task == "click":
         count, positives = rows.select(pl.len(), pl.col(LABEL).cast(pl.Int64).sum()).collect().row(0)
-        checks += class_checks(table.source.path, table.label_column or "the label log", count, positives)
+        checks += class_checks(table.source.name, table.label_column or "the label log", count, positives)
     coverage = [
         Statistic("share with features", name, pl.col(key).is_in(known.implode()).mean(), 0.25)
         for name, view in run.views.items()
@@ -166,7 +170,7 @@ def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
 
 def _name(run: OpenRun, part: int) -> str:
     split = run.table.split
-    return run.table.source.path if part == TRAINING else str(split.validation if part == VALIDATION else split.holdout)
+    return run.table.source.name if part == TRAINING else str(split.validation if part == VALIDATION else split.holdout)
 
 
 def _recipes(run: OpenRun, stored: Sequence[Version]) -> tuple[dict[int, Recipe], dict[int, str]]:

@@ -1,0 +1,103 @@
+"""Turns a model's `window` into a bound that a database or a table can apply, so that older rows stay there.
+
+The bound only saves work. It is always early, and the window itself is applied to the rows that come.
+"""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ....infra.errors import DataRefused
+from ...settings import Source, Timestamp
+from ..columns import time_column
+
+ZONE_MARGIN = timedelta(days=1)  # a stored time may be in any zone
+_REST = timedelta(days=7)  # of rows before a pause, by which the checks know a stray after it
+_UNITS_PER_SECOND = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
+_EXCEL_DAY_ZERO = date(1899, 12, 30)
+_SORTABLE_DAY = re.compile(r"%F|%Y([-/.]?)%m\1%d")
+_SORTABLE_DIGITS = re.compile(r"%Y%m%d(%H(%M(%S)?)?)?")
+
+
+@dataclass(frozen=True)
+class Window:
+    """The rows that are needed of a source."""
+
+    source: Source
+    timestamp: Timestamp
+    length: timedelta
+    start: datetime | None  # None while it depends on the source's newest row, as with `now: data`
+    newest_in: Callable[[Path], datetime | None]  # reads the newest time in one of the source's files
+
+    def stored_column(self, names: Collection[str]) -> str | None:
+        """Name the stored column that holds the time, unless a formula makes it."""
+        column = self.timestamp.column
+        if column in self.source.derive:
+            return None
+        renamed = [old for old, new in self.source.rename.items() if new == column]
+        if column not in self.source.rename:
+            renamed.insert(0, column)
+        return next((name for name in renamed if name in names), None)
+
+    def first_needed(self, newest_before: Callable[[datetime], datetime | None]) -> datetime | None:
+        """Give the time from which rows are needed, or None if all are.
+
+        A window that counts from the newest row also needs the rows before it, which show if that row is a stray.
+        """
+        if self.start:
+            return self.start
+        newest = newest_before(datetime.now(UTC))
+        for first, end in sorted(self.source.exclude, reverse=True):
+            if newest and first <= newest < end:
+                newest = newest_before(first)
+        if not newest:
+            return None
+        start = newest - self.length
+        last_before = newest_before(start)
+        if last_before and start - last_before > 2 * ZONE_MARGIN:
+            return last_before - _REST
+        return last_before
+
+    def lower_bound(self, first_needed: datetime, kind: type) -> Any:
+        """Give a stored value that no needed row lies below."""
+        day = (first_needed - ZONE_MARGIN).replace(hour=0, minute=0, second=0, microsecond=0)
+        return self.as_stored(day, kind)
+
+    def as_stored(self, time: datetime, kind: type) -> Any:
+        """Write a time as a column of this Python type does, or give None if its values do not sort by time."""
+        pattern = self.timestamp.format
+        if issubclass(kind, datetime):
+            return time.replace(tzinfo=None)
+        if issubclass(kind, date):
+            return time.date()
+        if issubclass(kind, str):
+            day = _SORTABLE_DAY.match(pattern or "%F")
+            return time.strftime(day[0]) if day else None
+        if not pattern or not issubclass(kind, int | float | Decimal):
+            return None
+        if pattern in _UNITS_PER_SECOND:
+            return int(time.timestamp()) * _UNITS_PER_SECOND[pattern]
+        if pattern == "excel":
+            return (time.date() - _EXCEL_DAY_ZERO).days
+        return int(time.strftime(pattern)) if _SORTABLE_DIGITS.fullmatch(pattern) else None
+
+    def times_of(self, stored: Sequence[Any]) -> list[datetime]:
+        """Read stored values as the source's rows are read, and leave out those that are no times."""
+        values: list[Any] = [
+            str(value) if isinstance(value, Decimal) else value for value in stored if value is not None
+        ]
+        if not values:
+            return []
+        if isinstance(values[0], datetime):
+            return [value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC) for value in values]
+        return time_column(self.timestamp).typed(pl.Series(self.timestamp.column, values))[0].drop_nulls().to_list()
+
+
+def empty_window(source_name: str, start: datetime) -> DataRefused:
+    return DataRefused(f"{source_name} has no row in its window, since {start:%F %T}. For old data, set `now: data`.")
