@@ -103,7 +103,7 @@ def read(file: Path, source: Source, wanted: Sequence[str], label: str | None = 
             if len(table):
                 header_rows = 0
     except pa.ArrowInvalid as error:
-        raise _first_fault(file, source, len(names)) or DataRefused(f"{file}: {error}") from error
+        raise _first_fault(file, source, len(names)) or RowsUnclear(f"{file}: {error}") from error
 
 
 def line_of(file: Path, source: Source, row: int, label: str | None = None) -> int:

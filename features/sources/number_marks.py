@@ -20,9 +20,18 @@ _MARKS: dict[NumberMarks, tuple[str, str]] = {
 
 def is_written_as(marks: NumberMarks, text: pl.Series) -> pl.Series:
     """Mark the values that are numbers in this way of writing them."""
+    return text.str.contains(_pattern(marks))
+
+
+def is_any_number(text: pl.Series) -> pl.Series:
+    """Mark the values that are numbers in some way of writing them."""
+    return text.str.contains("|".join(map(_pattern, _MARKS)))
+
+
+def _pattern(marks: NumberMarks) -> str:
     thousands, decimal = _MARKS[marks]
     whole = rf"(\d+|[1-9]\d{{0,2}}({thousands}\d{{3}})+)"
-    return text.str.contains(rf"^\s*[-+]?({whole}({decimal}\d+)?|{decimal}\d+)([eE][-+]?\d+)?\s*$")
+    return rf"^\s*[-+]?({whole}({decimal}\d+)?|{decimal}\d+)([eE][-+]?\d+)?\s*$"
 
 
 def may_have_thousands_points(text: pl.Series) -> bool:

@@ -1,129 +1,97 @@
 """Looks at a source, and drafts a model for it."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from ...features.keys import key_column
-from ...features.settings import Classes, Source, Table, Timestamp, is_usable
-from ...features.settings.spelling import NumberMarks
+from ...features.settings import Fields, Source, Table, Timestamp, is_usable
 from ...features.sources import xc
-from ...features.sources.columns import DEFAULT_CLASSES, LIST_SEPARATOR, click_labels, instants, label_column
+from ...features.sources.columns import click_labels, field_columns, label_column, time_column
+from ...features.sources.delimited import RowsUnclear
 from ...features.sources.files import list_files
-from ...features.sources.number_marks import plain_numbers
+from ...features.sources.other_files import source_like
 from ...features.sources.reading import SourceFile, explain_absent
 from ...infra.errors import DataRefused, UsageError
-from .kinds import kind_of, reason_to_leave_out
-from .layout import guess_source
-from .spellings import number_marks, time_formats
+from .draft import Draft, Request
+from .kinds import INDEX_NAME, LEAK, kind_of, reason_to_leave_out
+from .labels import classes_of, task_of
+from .layout import likely_sources
+from .sampling import read_sample, respell
+from .times import time_advice, time_formats
+from .trial import Trial, newest_time, ranges_to_exclude, try_columns
 
-SAMPLE_ROWS = 200_000
 LABEL_NAMES = ("click", "clicked", "is_click", "label", "labels", "segments", "target", "y")
 OLD = timedelta(days=2)  # data whose newest row is older than this is not a live feed
 
 
-@dataclass(frozen=True)
-class Request:
-    file: str
-    label: str | None = None
-    task: str | None = None
-    name: str | None = None
-    timestamp: str | None = None
-    drop: tuple[str, ...] = ()
-    no_header: bool = False
-    valid: str | None = None
-    test: str | None = None
-
-
-@dataclass
-class Draft:
-    name: str
-    task: str
-    source: Source
-    label: str
-    classes: Classes | None = None
-    class_note: str = ""
-    timestamp: Timestamp | None = None
-    old: bool = False
-    fields: dict[str, list[str]] = field(default_factory=dict)  # by kind
-    left_out: dict[str, str] = field(default_factory=dict)  # and why
-    split: dict[str, str] = field(default_factory=dict)
-
-
 def inspect(request: Request) -> Draft:
+    """Draft a model with the first way of reading the source that divides all of it into rows."""
     paths = list_files(Source(path=request.file), Path.cwd())
-    source = guess_source(request.file, paths[0], request.no_header)
-    files = [SourceFile(path, source) for path in paths]
+    refusals = []
+    for source in likely_sources(request.file, paths[0], request.no_header):
+        try:
+            return _draft(request, [SourceFile(path, source) for path in paths])
+        except RowsUnclear as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _draft(request: Request, files: list[SourceFile]) -> Draft:
+    request, label = _with_stored_names(request, files[0])
+    split = {part: path for part, path in (("validation", request.valid), ("holdout", request.test)) if path}
     names = files[0].column_names()
-    label = request.label or next((name for known in LABEL_NAMES for name in names if name.lower() == known), None)
-    if label is None:
-        raise UsageError(
-            f"Name the column to predict with --label. The header of {paths[0]} has: {', '.join(names[:50])}."
-        )
-    for name in (label, request.timestamp, *request.drop):
-        if name is not None and name not in names:
-            raise UsageError(explain_absent(paths[0], name, names))
-    if source.format == "xc":
+    if files[0].format == "xc":
         names = _xc_inputs(files[0], names)
-    sample = _sample(files, [name for name in dict.fromkeys([label, *names]) if is_usable(name)])
+    left_out = _left_out_by_name(request, label, names, files + _split_files(split, files[0].source))
 
-    inputs = [name for name in sample.columns if name not in (label, request.timestamp, *request.drop)]
-    spelled: dict[str, NumberMarks] = {}
-    for name in inputs:
-        if marks := number_marks(sample[name], request.file):
-            spelled[name] = marks
-    sample = sample.with_columns(plain_numbers(marks, sample[name])[0].alias(name) for name, marks in spelled.items())
-    source = source.model_copy(update={"numbers": spelled})
+    sample = read_sample(files, [name for name in dict.fromkeys([label, *names]) if name not in left_out])
+    sample, source = respell(sample, files[0], label)
+    files = [SourceFile(file.path, source) for file in files]
 
-    task = request.task or ("segments" if _has_several_labels(sample[label]) else "click")
-    draft = Draft(request.name or ("ctr" if task == "click" else "segments"), task, source, label)
+    task = request.task or task_of(sample[label])
+    model_name = request.name or ("ctr" if task == "click" else "segments")
+    draft = Draft(name=model_name, task=task, source=source, label=label, left_out=left_out, split=split)
     clicks = None
     if task == "click":
-        draft.classes, draft.class_note = _classes(files, label)
+        draft.classes, draft.class_note = classes_of(files, label)
         clicks = click_labels(draft.classes, sample[label])[0].fill_null(0).to_numpy().astype(bool)
-    for name in names:
-        if name not in (label, request.timestamp):
-            values = sample[name] if is_usable(name) else pl.Series()
-            if reason := "--drop" if name in request.drop else reason_to_leave_out(values, clicks):
-                draft.left_out[name] = reason
-            else:
-                draft.fields.setdefault(kind_of(values), []).append(name)
+    for values in sample:
+        if values.name in (label, request.timestamp):
+            continue
+        if reason := reason_to_leave_out(values, clicks):
+            draft.left_out[values.name] = reason
+        else:
+            draft.fields.setdefault(kind_of(values), []).append(values.name)
 
-    times = draft.fields.pop("time", [])
-    formats = {name: time_formats(sample[name], True) for name in filter(None, [*times, request.timestamp])}
-    certain = [name for name in times if len(formats[name]) == 1 and not sample[name].null_count()]
-    if chosen := request.timestamp or (certain[0] if len(certain) == 1 == len(times) else None):
-        if len(formats[chosen]) != 1:
-            raise UsageError(f'--timestamp: "{chosen}" is {_time_advice(sample[chosen], formats[chosen])}.')
-        draft.timestamp = Timestamp(column=chosen, format=formats[chosen][0])
-        draft.old = bool((instants(draft.timestamp.format, sample[chosen])[0] < datetime.now(UTC) - OLD).all())
-    draft.left_out |= {name: _time_advice(sample[name], formats[name]) for name in times if name != chosen}
+    timestamps = _possible_timestamps(draft, sample, request.timestamp, clicks)
+    trial = _try_every_row(draft, files, timestamps)
+    _choose_timestamp(draft, timestamps, trial, is_named=request.timestamp is not None)
     if not draft.fields:
         why = "; ".join(f"{name}: {reason}" for name, reason in draft.left_out.items())
         raise DataRefused(f"{request.file}: no column is left to learn from. {why}")
-    draft.split = {part: path for part, path in (("validation", request.valid), ("holdout", request.test)) if path}
-    for path in draft.split.values():
-        list_files(Source(path=path), Path.cwd())
     return draft
 
 
-def _sample(files: list[SourceFile], names: list[str]) -> pl.DataFrame:
-    """The first rows of a few files, spread over the source."""
-    chosen, frames = files[:: -(-len(files) // 8)], []
-    for file in chosen:
-        if absent := [name for name in names if name not in file.column_names()]:
-            raise DataRefused(explain_absent(file.path, absent[0], file.column_names()))
-        rows = 0
-        for frame in file.raw(names):
-            frames.append(frame.select(names))
-            if (rows := rows + len(frame)) >= SAMPLE_ROWS / len(chosen):
-                break
-    if not any(map(len, frames)):
-        raise DataRefused(f"{files[0].path}: a header, but no rows.")
-    return pl.concat(frames, how="vertical_relaxed")
+def _with_stored_names(request: Request, file: SourceFile) -> tuple[Request, str]:
+    """Give the request with its columns in the file's upper and lower case, and the label's column."""
+    names = file.column_names()
+
+    def stored(name: str) -> str:
+        alike = [other for other in names if other.casefold() == name.strip().casefold()]
+        if name not in names and len(alike) != 1:
+            raise UsageError(explain_absent(file.path, name, names))
+        return name if name in names else alike[0]
+
+    label = request.label or next((name for known in LABEL_NAMES for name in names if name.lower() == known), None)
+    if label is None:
+        raise UsageError(
+            f"Name the column to predict with --label. The header of {file.path} has: {', '.join(names[:50])}."
+        )
+    timestamp = stored(request.timestamp) if request.timestamp else None
+    return replace(request, timestamp=timestamp, drop=tuple(map(stored, request.drop))), stored(label)
 
 
 def _xc_inputs(file: SourceFile, names: list[str]) -> list[str]:
@@ -133,47 +101,80 @@ def _xc_inputs(file: SourceFile, names: list[str]) -> list[str]:
     return names[2:] if dense and names[2:] else ["features"]
 
 
-def _has_several_labels(values: pl.Series) -> bool:
-    return values.dtype.is_nested() or bool(key_column(values).str.contains(LIST_SEPARATOR, literal=True).any())
+def _split_files(split: dict[str, str], source: Source) -> list[SourceFile]:
+    paths = [path for place in split.values() for path in list_files(Source(path=place), Path.cwd())]
+    return [SourceFile(path, source_like(path, source)) for path in paths]
 
 
-def _classes(files: list[SourceFile], label: str) -> tuple[Classes, str]:
-    """From every row, since positives may be rare."""
-    counts: Counter[str] = Counter()
+def _left_out_by_name(request: Request, label: str, names: list[str], files: list[SourceFile]) -> dict[str, str]:
+    """Give the columns that are not worth reading, each with the reason."""
+    needed = [label, *filter(None, [request.timestamp])]
+    left_out = {}
     for file in files:
-        for frame in file.raw([label]):
-            if frame[label].dtype.is_nested():
-                raise UsageError(f'"{label}" holds lists, so it is a label for --task segments.')
-            counts.update(dict(key_column(frame[label]).drop_nulls().alias("key").value_counts().iter_rows()))
-    spelled: dict[str, list[str]] = {}
-    for word, _ in counts.most_common():
-        spelled.setdefault(word.lower(), []).append(word)
-    if len(spelled) < 2:
-        raise DataRefused(
-            f'{files[0].source.path}: column "{label}" has {len(spelled)} of the two classes that a model needs.'
-        )
-    (common, *_), (rare, *_), *others = spelled.values()
-    if len(others) > 8:
-        raise UsageError(f'"{label}" has {len(spelled):,} values, not two. If it is the label, add --task segments.')
-    known = (
-        common.lower() in DEFAULT_CLASSES.positive or rare.lower() in DEFAULT_CLASSES.negative or common.startswith(">")
-    )
-    positive, negative = (common, rare) if known and rare.lower() not in DEFAULT_CLASSES.positive else (rare, common)
-    classes = Classes(positive=(positive,), negative=(negative,))
-    if others:
-        column = label_column(Table.model_construct(task="click", label=label, classes=classes))
-        try:
-            all(frame is not None for file in files for frame in file.strictly_typed([column]))
-        except DataRefused as error:
-            raise DataRefused(
-                f"{error} ({sum(counts[w] for words in others for w in words):,} rows have a third value)"
-            ) from None
-    return classes, f"{counts[positive] / counts.total():.2%} of rows are positive"
+        present = file.column_names()
+        for name in needed:
+            if name not in present:
+                raise DataRefused(explain_absent(file.path, name, present))
+        left_out |= {name: f"not in {file.path}" for name in names if name not in present and name not in left_out}
+    for name in names:
+        if name in request.drop:
+            left_out[name] = "--drop"
+        elif INDEX_NAME.fullmatch(name) or not is_usable(name):
+            left_out[name] = "an index, or a column without a usable name"
+    return {name: reason for name, reason in left_out.items() if name not in needed}
 
 
-def _time_advice(values: pl.Series, formats: list[str | None]) -> str:
-    if len(formats) == 1:
-        return "a time. Name it as the timestamp to split by it"
-    doubt = f"may be {' or '.join(map(str, formats))}" if formats else "is not certain"
-    advice = "Add `timestamp: {column, format}` to the model by hand"
-    return f'a time such as "{values.drop_nulls().first()}", whose format {doubt}. {advice}'
+def _possible_timestamps(
+    draft: Draft, sample: pl.DataFrame, named: str | None, clicks: np.ndarray | None
+) -> list[Timestamp]:
+    """Take the times out of the inputs, and give those that every row has, in a format that is certain."""
+    formats = {name: time_formats(sample[name], numbers_too=True) for name in draft.fields.pop("time", [])}
+    for name, own in formats.items():
+        is_filled = sample[name].is_not_null().to_numpy()
+        if is_filled.all():
+            draft.left_out[name] = time_advice(sample[name], own)
+        elif clicks is not None and not is_filled[~clicks].any():
+            draft.left_out[name] = LEAK
+        else:
+            draft.left_out[name] = "a time that some rows lack"
+    if named:
+        formats = {named: time_formats(sample[named], numbers_too=True)}
+        if len(formats[named]) != 1:
+            raise UsageError(f'--timestamp: "{named}" is {time_advice(sample[named], formats[named])}.')
+    complete = [name for name in formats if named or not sample[name].null_count()]
+    if any(len(formats[name]) != 1 for name in complete):  # the one in doubt may be the one that is meant
+        return []
+    return [Timestamp(column=name, format=formats[name][0]) for name in complete]
+
+
+def _try_every_row(draft: Draft, files: list[SourceFile], timestamps: list[Timestamp]) -> Trial:
+    """Leave out each input that has a value of another type. Such a value in the label refuses the source."""
+    table = Table.model_construct(task=draft.task, label=draft.label, classes=draft.classes)
+    columns = [*field_columns(Fields.model_validate(draft.fields)), label_column(table)]
+    times = [replace(time_column(timestamp), target=timestamp.column) for timestamp in timestamps]
+    trial = try_columns(files, columns, times)
+    trial.faults = try_columns(_split_files(draft.split, draft.source), [*columns, *times]).faults | trial.faults
+    if draft.label in trial.faults:
+        raise DataRefused(trial.faults[draft.label])
+    for name, fault in trial.faults.items():
+        draft.leave_out(name, fault.removesuffix("."))
+    return trial
+
+
+def _choose_timestamp(draft: Draft, timestamps: list[Timestamp], trial: Trial, is_named: bool) -> None:
+    """Give the draft the one column that can be the time of its rows, if there is just one."""
+    fit = []
+    for timestamp in timestamps:
+        name = timestamp.column
+        excluded = None if name in trial.faults else ranges_to_exclude(trial.censuses[name])
+        if excluded is not None:
+            fit.append((timestamp, excluded))
+        elif name not in trial.faults:
+            draft.left_out[name] = "a time that many rows have in the future, or far from the rest"
+        if is_named and not fit:
+            raise DataRefused(f'--timestamp: "{name}" cannot order the rows: {draft.left_out[name]}.')
+    if len(fit) == 1:
+        draft.timestamp, excluded = fit[0]
+        draft.left_out.pop(draft.timestamp.column, None)
+        draft.source = draft.source.model_copy(update={"exclude": tuple(excluded)})
+        draft.old = newest_time(trial.censuses[draft.timestamp.column], excluded) < datetime.now(UTC) - OLD

@@ -13,12 +13,21 @@ from ...infra.errors import UsageError
 from ...infra.storage import staged
 from ...infra.workspace import project_file
 from ..project.file import parse_settings, read_yaml
-from .inspection import Draft
+from .draft import Draft
 
 _ABOUT = {
     "numeric": "Numbers, embedded with AutoDis. Move any that are really codes to categorical.",
     "categorical": "Text, and numbers that look like ids.",
     "lists": "Several keys in a row.",
+}
+_ABOUT_SOURCE = {
+    "columns": "The file has no header, so these name its columns.",
+    "numbers": "The marks for thousands and decimals in these columns.",
+    "quote": "What encloses a value that holds the separator. With none, a quote is an ordinary character.",
+    "escape": "This makes the next quote or separator part of the value.",
+    "null_values": "Text that means missing, in any column.",
+    "lists": "How these columns write several keys.",
+    "exclude": "Days that lack their rows, or lie far from the rest. Remove a range once its data is mended.",
 }
 
 
@@ -57,20 +66,23 @@ def summary(file: Path, draft: Draft) -> str:
         lines.append(f'  Label: "{draft.label}", positive if "{draft.classes.positive[0]}" ({draft.class_note}).')
     if draft.timestamp:
         lines.append(f'  Timestamp: "{draft.timestamp.column}". Given three or more times, the newest are held out.')
+    if draft.source.exclude:
+        ranges = ", ".join(f"from {start:%F} until {end:%F}" for start, end in draft.source.exclude)
+        lines.append(f"  Excluded (days that lack their rows, or lie far from the rest): {ranges}")
     lines += [f"  Left out ({reason}): {names}" for reason, names in _left_out(draft)]
     return "\n".join([*lines, "Check the guesses there. Then `adloom train` tries it, and `adloom run` ships it."])
 
 
 def _model_lines(draft: Draft, root: Path) -> Iterator[str]:
-    source = {"path": _relative(draft.source.path, root)}
+    source: dict[str, Any] = {"path": _relative(draft.source.path, root)}
     source |= draft.source.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
+    if draft.source.exclude:
+        source["exclude"] = [[start.date(), end.date()] for start, end in draft.source.exclude]
     yield f"{_flow(draft.name)}:"
     yield f"  task: {draft.task}"
     yield "  source:"
     for key, value in source.items():
-        yield from _entry(
-            key, value, 4, "The file has no header, so these name its columns." if key == "columns" else ""
-        )
+        yield from _entry(key, value, 4, _ABOUT_SOURCE.get(key, ""))
     yield from _entry("label", draft.label, 2)
     if draft.classes:
         classes = {"positive": draft.classes.positive[0], "negative": draft.classes.negative[0]}
@@ -82,7 +94,7 @@ def _model_lines(draft: Draft, root: Path) -> Iterator[str]:
         if kind in draft.fields:
             yield from _entry(kind, draft.fields[kind], 2, about)
     for reason, names in _left_out(draft):
-        yield from (f"  # {line}" for line in textwrap.wrap(f"Left out ({reason}): {names}", 96))
+        yield from (f"  # {line}" for line in textwrap.wrap(_printable(f"Left out ({reason}): {names}"), 96))
     if draft.split:
         yield from _entry("split", {part: _relative(path, root) for part, path in draft.split.items()}, 2)
 
@@ -90,6 +102,11 @@ def _model_lines(draft: Draft, root: Path) -> Iterator[str]:
 def _left_out(draft: Draft) -> Iterator[tuple[str, str]]:
     for reason in dict.fromkeys(draft.left_out.values()):
         yield reason, ", ".join(_flow(name) for name, why in draft.left_out.items() if why == reason)
+
+
+def _printable(text: str) -> str:
+    """A reason may quote a value, and YAML allows no control character even in a comment."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _entry(key: str, value: Any, indent: int, comment: str = "") -> Iterator[str]:
