@@ -1,8 +1,8 @@
 """How a source's files write their values."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 
 from ...infra.settings import Section
 from .values import Names
@@ -25,3 +25,10 @@ class Spelling(Section):
     escape: Literal["\\"] | None = None  # by default, a quote inside quotes is doubled
     null_values: Names | None = None  # text that means missing. By default, `DEFAULT_NULL_VALUES` in CSV and TSV
     lists: dict[str, ListSpelling] = Field(default_factory=dict)  # each column's separator, or `BRACKETS`
+
+    @field_validator("null_values", mode="before")
+    @classmethod
+    def _are_text(cls, given: Any) -> Any:
+        if isinstance(given, list) and None in given:
+            raise ValueError('YAML reads a bare NULL as no value. Put it in quotes, as in ["NULL"]')
+        return given

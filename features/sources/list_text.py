@@ -9,11 +9,13 @@ import polars as pl
 from ..settings.spelling import BRACKETS
 
 LIST_SEPARATOR = "|"  # unless the source's `lists` names another
+# The pieces of a printed list, such as ['auto', "it's"], [1 2 3], {auto -> 0.5} or WrappedArray(auto, food).
 _NUMBER = r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _UNQUOTED = r"""[^\s,:'"\[\](){}][^,\[\]{}]*"""
 _ITEM = rf"(?:{_QUOTED}(?:\s*:\s*{_NUMBER})?|{_UNQUOTED})"
 _BRACKETED = r"(?s)^\s*(?:(?:WrappedArray|ArrayBuffer|ArraySeq|List|set)?\((.*)\)|\[(.*)\]|\{(.*)\})\s*$"
+_KEYS_WITH_BRACKETS = r"^\s*\([^,]+\)\s*$|[\])}]\s*\|\s*[\[({]"  # as in "(direct)" and "[a]|[b]"
 _CERTAINLY_A_LIST = r"""(?s)^\s*(?:[\[{]|\w*\()(?:['"].*|[^|]*,[^|]*|[\d\s]*)[\])}]\s*$"""
 _WEIGHTED = rf"""^(?:(.*['"])\s*:\s*|(.*)(?:: | -> |=))({_NUMBER})$"""
 _NULL_ITEMS = ["None", "NULL", "null", "nan", "NaN", "<NA>"]
@@ -21,7 +23,7 @@ _NULL_ITEMS = ["None", "NULL", "null", "nan", "NaN", "<NA>"]
 
 def is_in_brackets(text: pl.Series) -> pl.Series:
     """Mark the values that are written like `['a', 'b']`, `[a, b]`, `{a,b}` or `('a', 'b')`."""
-    return text.str.contains(_BRACKETED)
+    return text.str.contains(_BRACKETED) & ~text.str.contains(_KEYS_WITH_BRACKETS)
 
 
 def looks_printed(text: pl.Series) -> bool:
@@ -40,8 +42,8 @@ def plain_lists(spelling: str, text: pl.Series) -> tuple[pl.Series, pl.Series | 
 
 
 def _taken_apart(text: pl.Series) -> pl.DataFrame:
-    """Give each text with its `entries`, and with whether it `is_malformed`."""
-    inside = _inside_brackets(pl.col("text"))
+    """Give each text with its `entries`, and with whether it `is_malformed`. Text outside brackets reads as `a|b`."""
+    inside = _inside_brackets(pl.when(is_in_brackets(text)).then(pl.col("text")))
     is_well_formed = inside.str.contains(rf"^[\s,]*(?:{_ITEM}[\s,]*)*$")
     is_cut_short = inside.str.replace_all(_QUOTED, "").str.contains(r"(^|[\s,])\.\.\.([\s,]|$)")  # by NumPy
     frame = text.to_frame().select(
@@ -62,7 +64,7 @@ def _taken_apart(text: pl.Series) -> pl.DataFrame:
 
 def _inside_brackets(text: pl.Expr) -> pl.Expr:
     """Give the items between the brackets, without what NumPy and Python put around some of them."""
-    inside = pl.when(text.str.contains(_BRACKETED)).then(text.str.replace(_BRACKETED, "${1}${2}${3}"))
+    inside = text.str.replace(_BRACKETED, "${1}${2}${3}")
     inside = inside.str.replace_all(rf"np\.\w+\(({_QUOTED}|[^()]*)\)", "${1}")
     inside = inside.str.replace_all(rf"\(({_QUOTED}), ({_NUMBER})\)", "${1}: ${2}")
     has_spaces_for_commas = inside.str.contains(r"^(?:[-+\d.e\s]|nan)+$")

@@ -54,7 +54,9 @@ def respell(sample: pl.DataFrame, file: SourceFile, label: str) -> tuple[pl.Data
 
 
 def _without(sample: pl.DataFrame, markers: Collection[str]) -> pl.DataFrame:
-    return sample.with_columns(pl.col(pl.String).replace(list(markers), None))
+    """Make the markers null. As the reader does, drop the rows in which nothing is left."""
+    sample = sample.with_columns(pl.col(pl.String).replace(list(markers), None))
+    return sample.filter(pl.any_horizontal(values.is_not_null() for values in sample))
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:

@@ -14,6 +14,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import yaml
 
 from adloom.features.recipe import Recipe
 from adloom.features.settings import Fields, Source, Table
@@ -104,6 +105,11 @@ def test_null_markers_are_missing_in_key_columns(folder):
     assert read(folder, "a.parquet", rows, null_values=["NULL"]) == [(1, None), (2, "a")]
 
 
+def test_a_null_marker_that_yaml_took_for_no_value_is_refused():
+    with pytest.raises(ValueError, match="Put it in quotes"):
+        Source(path="a.csv", **yaml.safe_load("null_values: [NULL]"))
+
+
 def test_a_stored_version_that_learnt_a_null_marker_as_a_value_still_reads_it_so(folder):
     table = Table(source="a.csv", label="y", categorical=("c",))
     stored = json.loads(Recipe(table=table, views={}, split=SplitRule(by="hash")).model_dump_json())
@@ -173,6 +179,10 @@ def test_lists_that_python_and_numpy_print_are_lists(folder, keys, printed):
 )
 def test_lists_that_databases_and_spark_print_are_lists(folder, text, spelling, weight):
     assert lists_in(folder, [text], spelling) == [[("auto", 1), ("fast food", weight)]]
+
+
+def test_a_key_may_have_brackets_of_its_own(folder):
+    assert lists_in(folder, ["(direct)", "[a]|[b]"], "brackets") == [[("(direct)", 1)], [("[a]", 1), ("[b]", 1)]]
 
 
 @pytest.mark.parametrize("text", [str(np.arange(2000)), "['auto', 'fo", "[[1, 2], [3]]", '{"os": "ios"}'])

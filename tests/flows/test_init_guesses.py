@@ -3,13 +3,17 @@
 import csv
 import io
 import random
+import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import yaml
 
+from adloom.features.settings import Source
 from adloom.features.sources.columns import LABEL, TIME, table_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.scaffold import sampling
@@ -238,3 +242,12 @@ def test_validate_accepts_a_draft_of_a_log_with_stray_times_and_a_missing_day(fo
     assert [f"{start:%F}" for start, _ in model.source.exclude] == ["1970-01-01", "2026-01-07", "2099-01-01"]
     assert "from 2026-01-07 until 2026-01-08" in summary(folder.root, draft)
     assert len(folder.rows()) == len(times) - 2
+
+
+def test_the_example_in_the_docs_reads_as_they_say(folder):
+    page = (Path(__file__).parents[2] / "docs/files.md").read_text()
+    text, keys = re.findall(r"^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    model, rows, _ = init(folder, text + "0;1,5;7;reisen\n", "report.csv")
+    assert model.source.model_copy(update={"path": "report.csv"}) == Source(**yaml.safe_load(keys)["source"])
+    assert rows.select("price", "views").rows()[:2] == [(0.75, 4387), (None, 912)]
+    assert keys_in(rows["tags"])[0] == ["auto", "reisen"]
