@@ -7,16 +7,24 @@ import re
 from typing import Any
 
 import polars as pl
+import pyarrow.compute as pc
 
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
 _WHOLE_PATTERN = re.compile(_WHOLE)
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _BLANKS = " \t\r\n"
 _INT64_LIMIT = 2.0**63
+_UUID_BYTES = 16
+# UTF-8 without control characters, byte by byte.
+_PRINTABLE = (
+    r"^(?:[\t\n\r -~]|[\xc2-\xdf][\x80-\xbf]|(?:\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|[\xe1-\xec\xee\xef][\x80-\xbf]"
+    r"|(?:\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf])*$"
+)
 
 
 def key_column(column: pl.Series) -> pl.Series:
     """A column of any scalar type as text keys, null where missing."""
+    column = plain_scalars(column)
     if column.dtype.is_float():
         number = pl.first().fill_nan(None)
         whole = (number == number.floor()) & (number.abs() < _INT64_LIMIT)
@@ -34,6 +42,34 @@ def key_column(column: pl.Series) -> pl.Series:
     if b"T" in content or b"F" in content or text.str.len_bytes().min() == 0:
         text = text.replace({**_BOOLEANS, "": None})
     return text
+
+
+def plain_scalars(column: pl.Series) -> pl.Series:
+    """Give durations as seconds, and bytes as text. Bytes that are no text become hex digits, or a UUID if sixteen.
+
+    >>> plain_scalars(pl.Series([b"top", b"\\xff\\x01", bytes(16)])).to_list()
+    ['top', 'ff01', '00000000-0000-0000-0000-000000000000']
+    """
+    if column.dtype == pl.Float16:  # whose arithmetic Polars gets wrong
+        return column.cast(pl.Float32)
+    if column.dtype == pl.Duration:
+        return column.dt.total_seconds(fractional=True)
+    if column.dtype != pl.Binary:
+        return column
+    matches = pc.call_function("match_substring_regex", [flattened(column)], pc.MatchSubstringOptions(_PRINTABLE))
+    is_text = pl.Series(matches)
+    if is_text.all():
+        return column.cast(pl.String)
+    text = pl.when(is_text).then(column).cast(pl.String)
+    uuid = pl.when(column.bin.size() == _UUID_BYTES).then(uuid_text(column))
+    return pl.select(pl.coalesce(text, uuid, column.bin.encode("hex")).alias(column.name)).to_series()
+
+
+def uuid_text(column: pl.Series) -> pl.Series:
+    """Spell values of sixteen bytes in the usual five groups of hex digits."""
+    digits = pl.first().bin.encode("hex").str
+    groups = [digits.slice(start, length) for start, length in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    return column.to_frame().select(pl.concat_str(groups, separator="-")).to_series()
 
 
 def flattened(text: pl.Series) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from ..features.keys import key_of
-from ..features.sources.columns import LIST_SEPARATOR
+from ..features.values.lists import LIST_SEPARATOR
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000

@@ -1,4 +1,4 @@
-"""Turns a raw column into the one type that its role needs, and marks the values that do not fit."""
+"""The columns that a model or a view reads: each one's name, its role, and the function that gives it its type."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ..keys import key_column, key_of
-from ..settings import RESERVED_PREFIX, Aggregate, Classes, Fields, LabelLog, Table, Timestamp, View, entity_columns
+from ..keys import key_column
+from ..settings import RESERVED_PREFIX, Aggregate, Fields, LabelLog, Table, Timestamp, View, entity_columns
+from ..values.labels import DEFAULT_CLASSES, click_labels, segment_labels
+from ..values.lists import LIST_SEPARATOR as LIST_SEPARATOR
+from ..values.lists import WEIGHTED_LIST as WEIGHTED_LIST
+from ..values.lists import holds_vectors, weighted_lists
+from ..values.numbers import numbers, row_weights
+from ..values.times import EXCEL as EXCEL
+from ..values.times import INSTANT as INSTANT
+from ..values.times import instants, optional_instants
+from ..values.types import Role, Typed, roles_of
 
 if TYPE_CHECKING:
     from .derivation import Derivation
@@ -17,16 +26,12 @@ if TYPE_CHECKING:
 LABEL, TIME, GROUP, ROW_ID, WEIGHT = (RESERVED_PREFIX + n for n in ("label", "time", "group", "row", "weight"))
 CREATED = RESERVED_PREFIX + "created"
 
-INSTANT = pl.Datetime("us", "UTC")
-WEIGHTED_LIST = pl.List(pl.Struct({"key": pl.String, "weight": pl.Float64}))
-LIST_SEPARATOR = "|"
-MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
-DEFAULT_CLASSES = Classes(positive=("1", "true", "yes"), negative=("0", "false", "no"))
-_ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M%#z", "%Y-%m-%d %H:%M", "%F")
-_MICROSECONDS = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1}
-EXCEL, _EXCEL_DAYS_TO_1970 = "excel", 25_569  # a spreadsheet's dates are days since 1899-12-30
-
-Typed = tuple[pl.Series, pl.Series | None]  # the values, and which rows did not fit
+_LIST_ADVICE = (
+    "Fix the value. If it is a vector, list its elements under numeric, with `derive: {NAME_1: ARRAY_GET(NAME, 1)}`."
+)
+_SEGMENTS_ADVICE = (
+    "Fix the value. In place of a vector of flags, write the segments' names, or a map of names to flags."
+)
 
 
 @dataclass(frozen=True)
@@ -36,16 +41,26 @@ class Column:
     convert: Callable[[pl.Series], Typed]
     expected: str = "a single value"
     advice: str = "Fix the value."
-    nested: bool = False  # whether lists are welcome
+    role: Role | None = "key"  # None takes a column of any type
+    refuses_vectors: bool = field(default=False, compare=False)  # a stored version may have learnt from one
     derivation: Derivation | None = field(default=None, hash=False)  # by default, the source's own
 
+    @property
+    def nested(self) -> bool:
+        """Whether a value may be a list."""
+        return self.role in ("list", None)
+
     def typed(self, raw: pl.Series) -> Typed:
-        if raw.dtype.is_nested() and not self.nested:
-            return self.blank(len(raw)), raw.is_not_null()
-        return self.convert(raw)
+        """Give the values in this column's type, and mark those that do not fit."""
+        if self.role and self.role not in roles_of(raw.dtype):
+            return self.blank(len(raw)), raw.is_not_null() if raw.count() else self.convert(_nulls(len(raw)))[1]
+        values, bad = self.convert(raw)
+        if self.refuses_vectors and holds_vectors(raw):
+            return values, values.list.len() > 0
+        return values, bad
 
     def blank(self, rows: int) -> pl.Series:
-        return self.convert(pl.repeat(None, rows, dtype=pl.String, eager=True))[0].alias(self.target)
+        return self.convert(_nulls(rows))[0].alias(self.target)
 
     def among(self, declared: Sequence[Column]) -> Column:
         """The declared column that reads the same values, or else a copy under a name of its own."""
@@ -57,114 +72,37 @@ class Column:
         return replace(self, target=f"{RESERVED_PREFIX}{kind}{way}_{self.name}")
 
 
-def numbers(raw: pl.Series) -> Typed:
-    if raw.dtype.is_numeric() or raw.dtype == pl.Boolean:
-        return raw.cast(pl.Float64).fill_nan(None), None
-    text = raw.cast(pl.String)
-    values = text.cast(pl.Float64, strict=False)
-    if values.null_count() == text.null_count():
-        return values.fill_nan(None), None
-    text = text.str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
-    values = text.cast(pl.Float64, strict=False)
-    return values.fill_nan(None), values.is_null() & ~text.is_in(MISSING_NUMBERS).fill_null(True)
-
-
-def row_weights(raw: pl.Series) -> Typed:
-    values, _ = numbers(raw)
-    return values, ~((values >= 0) & values.is_finite()).fill_null(False)
+def _nulls(rows: int) -> pl.Series:
+    return pl.repeat(None, rows, dtype=pl.String, eager=True)
 
 
 def keys(raw: pl.Series) -> Typed:
     return key_column(raw), None
 
 
-def weighted_lists(raw: pl.Series) -> Typed:
-    """Lists of keys, lists of (key, weight) pairs, or text such as "a|b". Missing is the empty list."""
-    if isinstance(raw.dtype, pl.Struct):
-        return pl.Series([[]] * len(raw), dtype=WEIGHTED_LIST), raw.is_not_null()
-    if not raw.dtype.is_nested():
-        raw = key_column(raw).str.split(LIST_SEPARATOR)
-    items = raw.to_frame("item").with_row_index().explode("item").drop_nulls()
-    item = items["item"]
-    if isinstance(item.dtype, pl.Struct) and len(item.dtype.fields) == 2:
-        item, weight = item.struct.unnest().get_columns()
-        weight, _ = numbers(weight)
-    else:
-        weight = pl.ones(len(item), eager=True)
-    if item.dtype.is_nested():
-        return pl.Series([[]] * len(raw), dtype=WEIGHTED_LIST), raw.is_not_null()
-    entries = pl.DataFrame({"index": items["index"], "key": key_column(item), "weight": weight}).drop_nulls("key")
-    rows = pl.int_range(len(raw), dtype=pl.UInt32, eager=True).to_frame("index")
-    sound = pl.col("weight").is_finite().fill_null(False).all()
-    grouped = entries.group_by("index").agg(items=pl.struct("key", "weight"), sound=sound)
-    joined = rows.join(grouped, on="index", how="left", maintain_order="left")
-    return joined["items"].cast(WEIGHTED_LIST).fill_null([]), ~joined["sound"].fill_null(True)
-
-
-def segment_labels(raw: pl.Series) -> Typed:
-    items, bad = weighted_lists(raw)
-    return items.list.eval(pl.element().struct["key"]).list.unique(maintain_order=True), bad
-
-
-def click_labels(classes: Classes, raw: pl.Series) -> Typed:
-    spellings = {
-        (key_of(word) or "").lower(): value
-        for value, words in enumerate((classes.negative, classes.positive))
-        for word in words
-    }
-    values = key_column(raw).str.to_lowercase().replace_strict(spellings, default=None, return_dtype=pl.Int8)
-    return values, values.is_null()
-
-
-def instants(pattern: str | None, raw: pl.Series) -> Typed:
-    """No zone means UTC. A missing time does not fit: the row could be neither split nor joined."""
-    if isinstance(raw.dtype, pl.Datetime | pl.Date):
-        values = raw.cast(INSTANT)
-    elif pattern == EXCEL:
-        return instants("epoch_s", ((numbers(raw)[0] - _EXCEL_DAYS_TO_1970) * 86_400).round())
-    elif pattern in _MICROSECONDS:
-        micros = (numbers(raw)[0] * _MICROSECONDS[pattern]).round()
-        plausible = pl.when(micros.abs() < 1e16).then(micros)  # beyond the year 2286, the unit is wrong
-        values = pl.select(plausible.cast(pl.Int64).cast(INSTANT)).to_series()
-    else:
-        text = key_column(raw)
-        if pattern is None:
-            # %Y alone would also read the 24 of 24-01-02 as a year.
-            iso = pl.when(text.str.contains(r"^\d{4}-")).then(text.str.replace("T", " ", literal=True))
-            text = pl.select(iso).to_series()
-        elif "%H" in pattern and "%M" not in pattern:  # Polars refuses an hour without minutes
-            text, pattern = text + " 00", pattern + " %M"
-        values = pl.Series([None] * len(raw), dtype=INSTANT)
-        for form in [pattern] if pattern else _ISO_FORMATS:
-            if values.null_count():
-                values = values.fill_null(text.str.to_datetime(form, time_unit="us", strict=False).cast(INSTANT))
-    return values, values.is_null()
-
-
-def optional_instants(pattern: str | None, raw: pl.Series) -> Typed:
-    values, _ = instants(pattern, raw)
-    return values, values.is_null() & key_column(raw).is_not_null()
-
-
 def field_columns(fields: Fields) -> list[Column]:
     advice = "Fix the value, or list the column under categorical."
     return [
-        *(Column(name, name, numbers, "a number", advice) for name in fields.numeric),
+        *(Column(name, name, numbers, "a number", advice, role="number") for name in fields.numeric),
         *(Column(name, name, keys, advice="List the column under lists.") for name in fields.categorical),
-        *(Column(name, name, weighted_lists, "a list of keys", nested=True) for name in fields.lists),
+        *(Column(name, name, weighted_lists, "a list of keys", _LIST_ADVICE, role="list") for name in fields.lists),
     ]
 
 
 def time_column(timestamp: Timestamp) -> Column:
     expected = f"a time in the format {timestamp.format}" if timestamp.format else "an ISO 8601 time"
-    advice = "Fix the value, or set `timestamp: {column: ..., format: ...}` to a strftime pattern or epoch_s."
-    return Column(timestamp.column, TIME, partial(instants, timestamp.format), expected, advice)
+    advice = (
+        "Fix the value, or set `timestamp: {column: ..., format: ...}` to a strftime pattern or epoch_s. "
+        "An epoch needs its own unit. Write an offset for a zone with several meanings, such as CST, "
+        "and for an hour in which the clocks change."
+    )
+    return Column(timestamp.column, TIME, partial(instants, timestamp.format), expected, advice, role="time")
 
 
 def label_column(table: Table) -> Column:
     assert isinstance(table.label, str)
     if table.task == "segments":
-        return Column(table.label, LABEL, segment_labels, "a list of segments", nested=True)
+        return Column(table.label, LABEL, segment_labels, "a list of segments", _SEGMENTS_ADVICE, role="list")
     classes = table.classes or DEFAULT_CLASSES
     expected = f"a class ({', '.join(classes.positive + classes.negative)})"
     advice = "Fix the value, or spell the classes out with `classes: {positive: ..., negative: ...}`."
@@ -191,8 +129,12 @@ def table_columns(table: Table, views: dict[str, View]) -> list[Column]:
     columns = [*input_columns(table, views), *([label_column(table)] if table.label_column else [])]
     columns += [Column(name, to, keys) for name, to in ((table.group, GROUP), (table.row_id, ROW_ID)) if name]
     if table.weight:
-        columns.append(Column(table.weight, WEIGHT, row_weights, "a weight of zero or more"))
-    return columns + ([time_column(table.timestamp)] if table.timestamp else [])
+        columns.append(Column(table.weight, WEIGHT, row_weights, "a weight of zero or more", role="number"))
+    return _to_learn_from(columns) + ([time_column(table.timestamp)] if table.timestamp else [])
+
+
+def _to_learn_from(columns: list[Column]) -> list[Column]:
+    return [replace(column, refuses_vectors=column.role == "list") for column in columns]
 
 
 def aggregated_column(rule: Aggregate) -> Column | None:
@@ -200,7 +142,7 @@ def aggregated_column(rule: Aggregate) -> Column | None:
         return None
     if rule.function in ("count", "distinct"):
         return Column(rule.column, "", keys).among([])
-    return Column(rule.column, "", numbers, "a number").among([])
+    return Column(rule.column, "", numbers, "a number", role="number").among([])
 
 
 def known_at(label: str) -> str:
@@ -223,7 +165,7 @@ def view_columns(view: View) -> list[Column]:
             convert = partial(optional_instants, label.known_at.format)
             aggregated[known_at(name)] = replace(column, target=known_at(name), convert=convert)
     columns = [Column(key, key, keys) for key in view.entity]
-    columns += aggregated.values() if view.aggregate else field_columns(view)
+    columns += aggregated.values() if view.aggregate else _to_learn_from(field_columns(view))
     if view.timestamp:
         columns.append(time_column(view.timestamp))
     return columns + ([replace(time_column(view.created), target=CREATED)] if view.created else [])

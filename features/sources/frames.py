@@ -8,13 +8,9 @@ import polars as pl
 from ...infra.errors import DataRefused
 from .columns import Column
 from .derivation import Derivation
+from .frame_columns import frame_column, frame_columns
 from .reading import convert, explain_absent
 from .sql import FormulaFailed
-
-
-def frame_columns(frame: Any) -> list[str]:
-    """List the column names of a pandas, Polars or Arrow frame."""
-    return [str(name) for name in getattr(frame, "column_names", None) or frame.columns]
 
 
 def read_frame(
@@ -25,11 +21,9 @@ def read_frame(
     plan = derivation.plan([column.name for column in columns], stored, optional)
     for raw_name in plan.absent.values():
         raise DataRefused(explain_absent("The frame", raw_name, frame_columns(frame)))
-    names = [stored[name] for name in plan.read]
-    raw = pl.DataFrame(frame.select(names) if hasattr(frame, "select") else frame[names])
-    raw.columns = list(plan.read)
+    raw = pl.DataFrame({name: frame_column(frame, stored[name]) for name in plan.read}, height=len(frame))
     try:
-        derived = plan.apply(raw if names else pl.DataFrame(height=len(frame)))
+        derived = plan.apply(raw)
     except FormulaFailed as failure:
         raise DataRefused(f"Row {failure.row} of the frame: {failure}") from None
     typed, misfits = convert(derived, columns)

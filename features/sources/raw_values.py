@@ -5,7 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from .columns import WEIGHTED_LIST, Column, Typed
+from ..keys import plain_scalars
+from ..values.lists import WEIGHTED_LIST
+from ..values.types import Typed
+from .columns import Column
 from .derivation import Derivation
 from .sql_types import keys_in
 
@@ -14,7 +17,9 @@ def as_json(raw: pl.Series) -> Typed:
     """Write each value as the JSON object `{"value": ...}`, which keeps its type whatever the file's format."""
     if raw.dtype == WEIGHTED_LIST:
         raw = keys_in(raw)
-    elif raw.dtype == pl.Binary or (raw.dtype.is_float() and raw.is_infinite().any()):  # JSON has neither
+    elif raw.dtype == pl.Binary:
+        raw = plain_scalars(raw)
+    elif raw.dtype.is_float() and raw.is_infinite().any():  # JSON has no infinity
         raw = raw.cast(pl.String)
     return raw.to_frame("value").to_struct().struct.json_encode(), None
 
@@ -25,5 +30,5 @@ def value_in(text: str) -> Any:
 
 def raw_value_columns(derivation: Derivation, current: Derivation) -> list[Column]:
     """Give a column for each of a derivation's ingredients, in a source whose own derivation is `current`."""
-    columns = [Column(name, "", as_json, nested=True) for name in derivation.ingredients]
+    columns = [Column(name, "", as_json, role=None) for name in derivation.ingredients]
     return Derivation(rename=derivation.rename).columns_beside(current, columns)

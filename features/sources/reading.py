@@ -12,9 +12,13 @@ from ...infra.errors import DataRefused
 from ...infra.settings import suggest
 from ..settings import RESERVED_PREFIX
 from ..settings.spelling import NumberMarks
+from ..values.lists import WEIGHTED_LIST
+from ..values.times import instants
+from ..values.types import UNREADABLE
 from .columns import TIME, Column
 from .derivation import Derivation, Plan
 from .sql import Formula, FormulaFailed
+from .sql_types import keys_in
 from .stored_file import LINE, StoredFile
 
 FEW_ROWS = 10_000  # not worth several threads
@@ -32,8 +36,14 @@ class Misfit:
     count: int
     row: int  # of the first, from 0
     value: object
+    unreadable_type: str | None = None  # the name of the column's type, if that has no reading
 
     def explain(self, place: str) -> str:
+        if self.unreadable_type:
+            return (
+                f'{place}: column "{self.column.name}" has the type {self.unreadable_type}, which has no reading. '
+                "Leave the column out, or store it as numbers, text, times or a list of keys."
+            )
         found = "is empty, and must be" if self.value is None else f'holds "{str(self.value)[:60]}", which is not'
         return f'{place}: column "{self.column.name}" {found} {self.column.expected}. {self.column.advice}'
 
@@ -44,9 +54,20 @@ def convert(raw: pl.DataFrame, columns: Sequence[Column]) -> tuple[pl.DataFrame,
     for column, (values, bad) in zip(columns, results, strict=True):
         typed[column.target] = values
         if bad is not None and len(rows := bad.arg_true()):
-            value = raw[column.name].slice(rows[0], 1).to_list()[0]
-            misfits.append(Misfit(column, len(rows), raw[LINE][rows[0]] if LINE in raw.columns else rows[0], value))
+            row = raw[LINE][rows[0]] if LINE in raw.columns else rows[0]
+            misfits.append(_misfit(column, len(rows), row, raw[column.name].slice(rows[0], 1)))
     return pl.DataFrame(typed), misfits
+
+
+def _misfit(column: Column, count: int, row: int, first: pl.Series) -> Misfit:
+    """Describe a column's misfits from the first of them, which is a column of one value."""
+    if first.dtype == UNREADABLE:
+        return Misfit(column, count, row, None, unreadable_type=first.struct[0].item())
+    if first.dtype in (pl.Datetime, pl.Date) and instants(None, first)[0].count() < first.count():
+        return Misfit(column, count, row, "a time beyond the years 1 to 9999")
+    if first.dtype == WEIGHTED_LIST and first.explode().struct["weight"].eq_missing(1).all():
+        first = keys_in(first)
+    return Misfit(column, count, row, first.to_list()[0])
 
 
 def explain_absent(place: object, name: str, present: Sequence[str]) -> str:

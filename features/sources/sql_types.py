@@ -7,8 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import key_column
-from .columns import WEIGHTED_LIST, Typed, instants, numbers, weighted_lists
+from ..keys import key_column, plain_scalars
+from ..values.lists import WEIGHTED_LIST, weighted_lists
+from ..values.numbers import numbers
+from ..values.times import instants
+from ..values.types import Typed
 
 INTEGER, NUMBER, TEXT, TIME = "integer", "number", "text", "time"
 OTHER = "other"  # such as a struct, which SQL sees as it is stored
@@ -36,7 +39,7 @@ def type_of(dtype: Any) -> str:
         return _LIST + inner if inner in _DTYPES else OTHER
     if dtype.is_numeric() and dtype != pl.UInt64:
         return INTEGER if dtype.is_integer() else NUMBER
-    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+    if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Binary):
         return TEXT
     return next((name for name, known in _DTYPES.items() if dtype == known), OTHER)
 
@@ -88,7 +91,7 @@ def as_text(raw: pl.Series) -> pl.Series:
     """Spell scalars as a text file would hold them."""
     if isinstance(raw.dtype, pl.Datetime):
         return raw.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if raw.dtype.time_zone else ""))
-    return key_column(raw) if raw.dtype.is_float() else raw.cast(pl.String)
+    return key_column(raw) if raw.dtype.is_float() else plain_scalars(raw).cast(pl.String)
 
 
 def keys_in(raw: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet
 
+from ...features.keys import plain_scalars
 from ...features.settings import RESERVED_PREFIX
 from ...features.sources.columns import Column
 from ...infra.errors import UsageError
@@ -46,7 +47,8 @@ def print_csv(tables: Iterable[pl.DataFrame], stream: BinaryIO) -> int:
         if not index:
             names = pl.Series(table.columns).str.replace(_FORMULA, "'$1")
             stream.write(pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode())
-        text = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+        plain = pl.DataFrame([plain_scalars(column) for column in table])
+        text = plain.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
         stream.write(text.write_csv(include_header=False).encode())
         rows += len(table)
     stream.flush()

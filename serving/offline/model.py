@@ -14,7 +14,8 @@ from ...features.encoding.frames import rows_of
 from ...features.settings import Source
 from ...features.sources.columns import Column, field_columns, input_columns, time_column, with_constants
 from ...features.sources.files import list_files
-from ...features.sources.frames import frame_columns, read_frame
+from ...features.sources.frame_columns import frame_columns
+from ...features.sources.frames import read_frame
 from ...features.sources.other_files import source_like
 from ...features.sources.reading import SourceFile
 from ...infra.ray_tasks import Mapper
