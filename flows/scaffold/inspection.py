@@ -174,7 +174,8 @@ def _choose_timestamp(draft: Draft, timestamps: list[Timestamp], trial: Trial, i
         if is_named and not fit:
             raise DataRefused(f'--timestamp: "{name}" cannot order the rows: {draft.left_out[name]}.')
     if len(fit) == 1:
-        draft.timestamp, excluded = fit[0]
-        draft.left_out.pop(draft.timestamp.column, None)
+        timestamp, excluded = fit[0]
+        draft.timestamp = timestamp
+        draft.left_out.pop(timestamp.column, None)
         draft.source = draft.source.model_copy(update={"exclude": tuple(excluded)})
-        draft.old = newest_time(trial.censuses[draft.timestamp.column], excluded) < datetime.now(UTC) - OLD
+        draft.old = newest_time(trial.censuses[timestamp.column], excluded) < datetime.now(UTC) - OLD

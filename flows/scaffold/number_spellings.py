@@ -19,7 +19,7 @@ def number_spellings(sample: pl.DataFrame, source: Source, is_delimited: bool) -
     readings = {name: _readings(text, source.path) for name, text in texts.items()}
     # What the columns that read only one way say about the file.
     shown = [own[0] for name, own in readings.items() if len(own) == 1 and texts[name].str.contains("[.,]").any()]
-    with_commas = [marks for marks in shown if marks in DECIMAL_COMMAS] if is_delimited else []
+    with_commas: list[NumberMarks] = [marks for marks in DECIMAL_COMMAS if is_delimited and marks in shown]
     has_points = any(marks not in DECIMAL_COMMAS for marks in shown)
 
     spelled: dict[str, NumberMarks] = {}

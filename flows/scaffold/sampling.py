@@ -49,6 +49,8 @@ def respell(sample: pl.DataFrame, file: SourceFile, label: str) -> tuple[pl.Data
         sample = sample.with_columns(plain.alias(name))
 
     numbers = number_spellings(sample, file.source, is_delimited=file.format == "csv")
+    if label in numbers and not sample[label].str.contains("[.,]").any():  # a class never grows to a thousand
+        del numbers[label]
     sample = sample.with_columns(plain_numbers(marks, sample[name])[0].alias(name) for name, marks in numbers.items())
     return sample, file.source.model_copy(update={"null_values": markers or None, "lists": lists, "numbers": numbers})
 

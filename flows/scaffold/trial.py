@@ -50,7 +50,7 @@ def ranges_to_exclude(census: pl.DataFrame) -> list[Range] | None:
         excluded.append((_midnight(first), _midnight(last + DAY)))
         rest = _without(kept, first, last)
         is_stuck = len(rest) == len(kept) and excluded[-1] in excluded[:-1]
-        if is_stuck or rest["rows"].sum() < (1 - FEW) * census["rows"].sum():
+        if is_stuck or rest["rows"].sum() < (1 - FEW) * int(census["rows"].sum()):
             return None
         kept = rest
     return sorted(excluded)
