@@ -11,7 +11,7 @@ import polars as pl
 
 from ...infra.errors import DataRefused
 from ..keys import key_column, key_of
-from .columns import LIST_SEPARATOR, WEIGHTED_LIST
+from ..values.lists import LIST_SEPARATOR, WEIGHTED_LIST
 from .formats import NOT_UTF8, is_utf8, open_text
 
 BLOCK_CHARACTERS = 4 << 20

@@ -3,7 +3,7 @@
 import polars as pl
 
 from ..settings.spelling import NumberMarks
-from .columns import Typed
+from ..values.types import Typed
 
 PLAIN: NumberMarks = "1234.5"
 DECIMAL_COMMAS: tuple[NumberMarks, ...] = ("1.234,5", "1 234,5")

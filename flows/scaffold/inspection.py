@@ -9,11 +9,12 @@ import polars as pl
 
 from ...features.settings import Fields, Source, Table, Timestamp, is_usable
 from ...features.sources import xc
-from ...features.sources.columns import click_labels, field_columns, label_column, time_column
+from ...features.sources.columns import field_columns, label_column, time_column
 from ...features.sources.delimited import RowsUnclear
 from ...features.sources.files import list_files
 from ...features.sources.other_files import source_like
 from ...features.sources.reading import SourceFile, explain_absent
+from ...features.values.labels import click_labels
 from ...infra.errors import DataRefused, UsageError
 from .draft import Draft, Request
 from .kinds import INDEX_NAME, LEAK, kind_of, reason_to_leave_out

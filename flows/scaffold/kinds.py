@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from ...features.keys import key_column
-from ...features.sources.columns import instants, numbers, weighted_lists
 from ...features.sources.list_text import LIST_SEPARATOR
+from ...features.values.lists import weighted_lists
+from ...features.values.numbers import numbers
+from ...features.values.times import instants
 from ...trainers.metrics.auc import auc
 from .times import time_formats
 

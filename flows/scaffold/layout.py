@@ -11,10 +11,10 @@ import polars as pl
 
 from ...features.settings import Source, is_usable
 from ...features.sources import xc
-from ...features.sources.columns import numbers
 from ...features.sources.delimited import RowsUnclear
 from ...features.sources.formats import READ_ERRORS, format_of, open_text
 from ...features.sources.stored_file import LINE, StoredFile
+from ...features.values.numbers import numbers
 from ...infra.errors import DataRefused, UsageError
 
 SEPARATORS = ",\t;|\x01"  # the last is Hive's

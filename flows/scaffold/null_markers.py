@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from ...features.sources.columns import instants
 from ...features.sources.number_marks import is_any_number
+from ...features.values.times import instants
 from .kinds import MOSTLY, is_id_name
 
 CERTAIN = ("\\N", "NULL", "null", "(null)", "<null>", "<NA>", "#N/A", "NaN", "nan", "NaT")

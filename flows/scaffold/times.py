@@ -3,7 +3,8 @@
 import polars as pl
 
 from ...features.keys import key_column
-from ...features.sources.columns import EXCEL, instants, numbers
+from ...features.values.numbers import numbers
+from ...features.values.times import EXCEL, instants
 
 PLAUSIBLE_SHARE = 0.95  # of a column's times, that lie between 1990 and 2100
 _DATES = (
