@@ -7,8 +7,9 @@ from contextlib import suppress
 import polars as pl
 
 from ..settings.spelling import BRACKETS
+from ..values.lists import LIST_SEPARATOR
+from ..values.types import Typed
 
-LIST_SEPARATOR = "|"  # unless the source's `lists` names another
 # The pieces of a printed list, such as ['auto', "it's"], [1 2 3], {auto -> 0.5} or WrappedArray(auto, food).
 _NUMBER = r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -31,7 +32,7 @@ def looks_printed(text: pl.Series) -> bool:
     return bool(text.str.contains(_CERTAINLY_A_LIST).any())
 
 
-def plain_lists(spelling: str, text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+def plain_lists(spelling: str, text: pl.Series) -> Typed:
     """Give text as lists, and mark the values that are not lists of keys. `spelling` is a separator, or `BRACKETS`."""
     if spelling != BRACKETS:
         return text.str.split(spelling), None

@@ -9,7 +9,7 @@ import polars as pl
 
 from ...features.settings import Fields, Source, Table, Timestamp, is_usable
 from ...features.sources import xc
-from ...features.sources.columns import field_columns, label_column, time_column
+from ...features.sources.columns import table_columns, time_column
 from ...features.sources.delimited import RowsUnclear
 from ...features.sources.files import list_files
 from ...features.sources.other_files import source_like
@@ -22,7 +22,7 @@ from .labels import classes_of, task_of
 from .layout import likely_sources
 from .sampling import read_sample, respell
 from .times import time_advice, time_formats
-from .trial import Trial, newest_time, ranges_to_exclude, try_columns
+from .trial import Trial, has_times_of_day, newest_time, ranges_to_exclude, try_columns
 
 LABEL_NAMES = ("click", "clicked", "is_click", "label", "labels", "segments", "target", "y")
 OLD = timedelta(days=2)  # data whose newest row is older than this is not a live feed
@@ -92,7 +92,10 @@ def _with_stored_names(request: Request, file: SourceFile) -> tuple[Request, str
             f"Name the column to predict with --label. The header of {file.path} has: {', '.join(names[:50])}."
         )
     timestamp = stored(request.timestamp) if request.timestamp else None
-    return replace(request, timestamp=timestamp, drop=tuple(map(stored, request.drop))), stored(label)
+    label = stored(label)
+    if not is_usable(label):
+        raise UsageError(f'{file.path}: "{label}" cannot be the name of the label. Rename the column.')
+    return replace(request, timestamp=timestamp, drop=tuple(map(stored, request.drop))), label
 
 
 def _xc_inputs(file: SourceFile, names: list[str]) -> list[str]:
@@ -143,15 +146,16 @@ def _possible_timestamps(
         if len(formats[named]) != 1:
             raise UsageError(f'--timestamp: "{named}" is {time_advice(sample[named], formats[named])}.')
     complete = [name for name in formats if named or not sample[name].null_count()]
-    if any(len(formats[name]) != 1 for name in complete):  # the one in doubt may be the one that is meant
+    if any(len(formats[name]) > 1 for name in complete):  # the one in doubt may be the one that is meant
         return []
-    return [Timestamp(column=name, format=formats[name][0]) for name in complete]
+    return [Timestamp(column=name, format=formats[name][0]) for name in complete if formats[name]]
 
 
 def _try_every_row(draft: Draft, files: list[SourceFile], timestamps: list[Timestamp]) -> Trial:
     """Leave out each input that has a value of another type. Such a value in the label refuses the source."""
-    table = Table.model_construct(task=draft.task, label=draft.label, classes=draft.classes)
-    columns = [*field_columns(Fields.model_validate(draft.fields)), label_column(table)]
+    fields = Fields.model_validate(draft.fields)
+    table = Table.model_construct(task=draft.task, label=draft.label, classes=draft.classes, **dict(fields))
+    columns = table_columns(table, {})
     times = [replace(time_column(timestamp), target=timestamp.column) for timestamp in timestamps]
     trial = try_columns(files, columns, times)
     trial.faults = try_columns(_split_files(draft.split, draft.source), [*columns, *times]).faults | trial.faults
@@ -171,9 +175,13 @@ def _choose_timestamp(draft: Draft, timestamps: list[Timestamp], trial: Trial, i
         if excluded is not None:
             fit.append((timestamp, excluded))
         elif name not in trial.faults:
-            draft.left_out[name] = "a time that many rows have in the future, or far from the rest"
+            draft.left_out[name] = (
+                "a time that is in the future, or far from the rest, in more rows than can be excluded"
+            )
         if is_named and not fit:
             raise DataRefused(f'--timestamp: "{name}" cannot order the rows: {draft.left_out[name]}.')
+    if len(fit) > 1:  # a date beside a time of day is a partition, or says when something else happened
+        fit = [entry for entry in fit if has_times_of_day(trial.censuses[entry[0].column])]
     if len(fit) == 1:
         timestamp, excluded = fit[0]
         draft.timestamp = timestamp

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from ...features.keys import key_column
-from ...features.sources.list_text import LIST_SEPARATOR
-from ...features.values.lists import weighted_lists
+from ...features.values.lists import LIST_SEPARATOR, holds_vectors, weighted_lists
 from ...features.values.numbers import numbers
 from ...features.values.times import instants
+from ...features.values.types import UNREADABLE, can_read, is_spark_vector, is_wrapped_list
 from ...trainers.metrics.auc import auc
 from .times import time_formats
 
@@ -34,6 +34,7 @@ ROW_NUMBER_NAME = re.compile(r"(?i)index|level_0|row|row_?(n|nr|num|number)|\.\.
 MOSTLY, MOSTLY_DECIMALS = 0.98, 0.8
 LIST_SHARE = 0.05  # of a column's values, above which a separator in them makes it a column of lists
 LEAK_AUC = 0.99
+NESTED = "nested values"
 LEAK = "gives the label away: it alone separates the classes"
 
 
@@ -51,11 +52,11 @@ def is_id_name(name: str) -> bool:
 
 
 def kind_of(values: pl.Series) -> Kind:
-    if isinstance(values.dtype, pl.List | pl.Array):
+    if values.dtype.is_nested():
         return "lists"
     if isinstance(values.dtype, pl.Datetime | pl.Date):
         return "time"
-    if values.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+    if values.dtype in (pl.Boolean, pl.Categorical, pl.Enum, pl.Binary):
         return "categorical"
     keys = key_column(values).drop_nulls()
     parsed, bad = numbers(keys)
@@ -73,6 +74,10 @@ def kind_of(values: pl.Series) -> Kind:
 
 
 def reason_to_leave_out(values: pl.Series, clicks: np.ndarray | None) -> str | None:
+    if values.dtype == UNREADABLE and values.count():
+        return f"of the type {values.struct[0].drop_nulls()[0]}, which has no reading"
+    if not can_read(values.dtype) or _is_record(values.dtype):
+        return NESTED
     if values.dtype.is_nested():
         return _reason_to_leave_out_nested(values)
     keys = key_column(values)
@@ -92,15 +97,20 @@ def reason_to_leave_out(values: pl.Series, clicks: np.ndarray | None) -> str | N
     return None
 
 
+def _is_record(dtype: pl.DataType) -> bool:
+    """A struct such as `{lat, lon}` could be read as keys with weights, and is seldom meant so."""
+    return isinstance(dtype, pl.Struct) and not is_wrapped_list(dtype) and not is_spark_vector(dtype)
+
+
 def _reason_to_leave_out_nested(values: pl.Series) -> str | None:
     lists, is_bad = weighted_lists(values)
     if is_bad is not None and 2 * is_bad.sum() > values.count():
-        return "nested values"
+        return NESTED
     keys = lists.explode().struct.field("key").drop_nulls()
     if keys.is_empty():
         return "empty"
     parsed, _ = numbers(keys)
-    if parsed.count() >= MOSTLY * len(keys) and (parsed % 1 > 0).any():
+    if holds_vectors(values) or (parsed.count() >= MOSTLY * len(keys) and (parsed % 1 > 0).any()):
         return "a vector of numbers, not a list of keys. Save its elements as columns to use them"
     return None
 

@@ -7,9 +7,9 @@ import polars as pl
 from ...features.keys import key_column
 from ...features.settings import Classes, Table
 from ...features.sources.columns import label_column
-from ...features.sources.list_text import LIST_SEPARATOR
 from ...features.sources.reading import SourceFile
 from ...features.values.labels import DEFAULT_CLASSES
+from ...features.values.lists import LIST_SEPARATOR
 from ...infra.errors import DataRefused, UsageError
 
 

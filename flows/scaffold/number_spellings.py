@@ -46,7 +46,7 @@ def _beside_decimal_commas(
         marks = spelled.get(name)
         if marks not in (None, PLAIN):
             stated[name] = marks
-        elif text.str.contains(r"^[-+]?[\d.]*\.\d+$").any():
+        elif text.str.contains(r"^[-+]?\d*(\.\d+|(\.\d{3})+)$").any():
             stated[name] = PLAIN
         elif marks and kind_of(text) == "numeric":
             stated[name] = usual

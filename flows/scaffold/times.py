@@ -21,8 +21,8 @@ _DATES = (
 )
 _DATES += ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%m-%d-%Y", "%Y.%m.%d", "%Y-%m-%d", "%a, %d %b %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", ", %I:%M:%S %p", ", %H:%M:%S")
-_CLOCKS += (" %H:%M:%S%.f UTC", " %H:%M:%S GMT", " %H:%M:%S%.f %z")
-_OTHERS = ("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S UTC %Y", "%Y%m%dT%H%M%SZ", "%Y%m%d %H:%M:%S")
+_CLOCKS += (" %H:%M:%S%.f %Z", " %H:%M:%S%.f %z")
+_OTHERS = ("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Z %Y", "%Y%m%dT%H%M%SZ", "%Y%m%d %H:%M:%S")
 _BY_DIGITS = {
     5: (EXCEL,),
     8: ("%Y%m%d", "%y%m%d%H"),
@@ -31,6 +31,7 @@ _BY_DIGITS = {
     13: ("epoch_ms",),
     14: ("%Y%m%d%H%M%S",),
     16: ("epoch_us",),
+    19: ("epoch_ns",),
 }
 
 

@@ -56,6 +56,11 @@ def ranges_to_exclude(census: pl.DataFrame) -> list[Range] | None:
     return sorted(excluded)
 
 
+def has_times_of_day(census: pl.DataFrame) -> bool:
+    """Say whether some of the times are not at midnight, as those of a column of dates are."""
+    return (census["newest"] % (24 * HOUR_US) != 0).any()
+
+
 def newest_time(census: pl.DataFrame, excluded: Sequence[Range]) -> datetime:
     for start, end in excluded:
         census = _without(census, start.date(), end.date() - DAY)

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -187,6 +189,25 @@ def test_vectors_objects_and_the_index_of_a_frame_are_left_out_by_name(folder, n
     assert "a vector" in draft.left_out["vector"] and "nested" in draft.left_out["device"]
 
 
+def test_every_arrow_type_is_drafted_or_left_out_by_name(folder):
+    codes = [row % 3 for row in range(ROWS)]
+    columns = {
+        "uuid": pa.array([bytes([200 + code] * 16) for code in codes], pa.uuid()),
+        "blob": pa.array([bytes([200 + code]) for code in codes]),
+        "dwell": pa.array([timedelta(seconds=code) for code in codes]),
+        "weights": pa.array([[(f"k{code}", 0.5)] for code in codes], pa.map_(pa.string(), pa.float64())),
+        "flags": pa.array([[code % 2, 0, 1] for code in codes]),
+        "place": pa.array([{"lat": code, "lon": 1.5} for code in codes]),
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((ROWS, 2, 2)) / 3),
+        "matrix": pa.array([[[code]] for code in codes]),
+    }
+    content = io.BytesIO()
+    pq.write_table(pa.table(table() | columns), content)
+    model, _, draft = init(folder, content.getvalue(), "a.parquet")
+    assert (model.numeric, model.categorical, model.lists) == (("dwell",), ("slot", "uuid", "blob"), ("weights",))
+    assert set(draft.left_out) == {"flags", "place", "tensor", "matrix"}
+
+
 def test_ids_are_told_from_amounts_by_name():
     ids = ["userid", "uid", "UserID", "ip", "app", "device", "os", "channel", "adgroup_id", "InvoiceNo", "device_type"]
     amounts = ["bid", "max_bid", "paid", "is_valid", "age", "clicks_per_user", "time_on_site", "user_age", "price"]
@@ -211,6 +232,12 @@ def test_an_ad_logs_codes_are_categories_and_its_time_is_the_one_that_every_row_
 def test_a_times_format_is_worked_out(folder, pattern):
     times = [START + timedelta(days=20, seconds=row) for row in range(ROWS)]
     assert init(folder, written(table(time=[time.strftime(pattern) for time in times])))[1][TIME].to_list() == times
+
+
+def test_dates_beside_a_time_of_day_are_not_the_timestamp(folder):
+    columns = table(day=["2026-01-01", "2026-01-02"], born=["1974-01-02", "1991-05-06"])
+    columns["shown"] = [f"{day} 10:00" for day in columns["day"]]
+    assert init(folder, written(columns))[0].timestamp.column == "shown"
 
 
 def test_options_find_a_column_in_any_case(folder):
