@@ -155,10 +155,12 @@ def _parsing(dialect: Dialect) -> pyarrow.csv.ParseOptions:
 
 def _has_more_rows_without_quoting(block: pa.Buffer, dialect: Dialect, width: int, rows: int) -> bool:
     """Notice two stray quotes, such as those of `"red shoes` and `tv 55"`, that make one value of the rows between."""
+    if not count_of(dialect.quote, block):
+        return False
     line_ends = count_of("\n", block)
     if line_ends <= 1:  # lines end as on an old Mac
         line_ends = count_of("\r", block)
-    if line_ends <= rows or not count_of(dialect.quote, block):
+    if line_ends <= rows:
         return False
     text = pl.Series([block.to_pybytes().decode(errors="replace")])
     lines = text.str.extract_all(r"[^\r\n]+")[0].str.strip_chars(" ")

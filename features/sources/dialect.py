@@ -32,10 +32,10 @@ class Dialect:
 
         Arrow's parser cannot say this: it reads `"red" shoes` as `red shoes`, and an open quote to the end of the file.
         """
-        if not count_of(self.quote, text) and not count_of(self.escape, text):
-            tail = text[-_TAIL_BYTES:].to_pybytes()
-            if b"\n" in tail:
-                return len(text) - len(tail) + tail.rindex(b"\n") + 1
+        tail = text[-_TAIL_BYTES:].to_pybytes()
+        end = len(text) - len(tail) + tail.rfind(b"\n") + 1
+        if b"\n" in tail and not count_of(self.escape, text) and self._quotes_enclose_values(text[:end]):
+            return end
         return len(text) - len(_replaced(text, rf"(?s)^(?:{self._row_pattern()}[\r\n])*", ""))
 
     def with_literal_backslashes(self, text: pa.Buffer) -> pa.Buffer:
@@ -44,6 +44,16 @@ class Dialect:
             return text
         escaped = self.quote or _literal(self.separator) + r'"\r\n'
         return _replaced(text, rf"(\\[\\{escaped}])|(\\)", r"\1\2\2")
+
+    def _quotes_enclose_values(self, lines: pa.Buffer) -> bool:
+        """Say whether each pair of quotes starts and ends at a field's edge. This is quicker than the full pattern."""
+        if not self.quote:
+            return True
+        codes = np.frombuffer(lines, np.uint8)
+        quotes = np.flatnonzero(codes == ord(self.quote))
+        # Before the first byte comes the last, which is a line end. A quote beside another is a doubled one.
+        neighbours = codes[quotes[0::2] - 1].tobytes() + codes[1:][quotes[1::2]].tobytes()
+        return len(quotes) % 2 == 0 and not neighbours.translate(None, f"{self.separator}{self.quote}\r\n".encode())
 
     def _row_pattern(self) -> str:
         if not self.quote:
