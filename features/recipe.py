@@ -36,15 +36,12 @@ class Recipe(Section):
         if self.fitted_derivation:
             return self.fitted_derivation
         source = self.table.source
-        derivation = Derivation.of(source)
         path = Path(source.path)
         is_text = (source.separator or path.suffix) and named_format(path, source) != "parquet"
-        if not is_text:
-            return derivation
         formulas: dict[str, Formula] = {}
-        for name, formula in derivation.formulas.items():
-            raw = tuple(column for column in formula.columns if column not in formulas)
-            formulas[name] = Formula(sql=formula.sql, text_columns=raw)
+        for name, sql in source.derive.items():
+            raw = tuple(column for column in Formula(sql=sql).columns if is_text and column not in formulas)
+            formulas[name] = Formula(sql=sql, text_columns=raw, is_typed_by_values=True)
         return Derivation(rename=source.rename, formulas=formulas)
 
     @property

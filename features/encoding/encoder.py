@@ -1,6 +1,6 @@
 """The fitted encoder: plain arrays, applied by the same routines to shards and to requests."""
 
-from dataclasses import dataclass
+import dataclasses
 
 import numba
 import numpy as np
@@ -11,7 +11,7 @@ from .hashing import MISSING, scramble
 LARGEST = 1e300  # infinities are clipped here, so that the gap between two knots is finite
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Encoder:
     """All keyed fields, categorical and then lists, share one range of ids.
 
@@ -26,6 +26,9 @@ class Encoder:
     tails: np.ndarray  # (keyed fields,)
     hashes: np.ndarray  # (ids,) of each id's key; MISSING for shared ids
     slots: np.ndarray  # an open-addressing index from (field, hash) to id, at most half full; -1 is free
+    # Other spellings of keys, each as its hash plus its field's number, in ascending order, and the id of each.
+    aliases: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+    alias_ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
     def vocabularies(self) -> tuple[int, ...]:
@@ -40,7 +43,13 @@ class Encoder:
         return Rows(numeric, self.ids(rows.categorical, 0), lists)
 
     def ids(self, keys: np.ndarray, first_field: int) -> np.ndarray:
-        return _look_up(np.ascontiguousarray(keys), first_field, self.starts, self.tails, self.hashes, self.slots)
+        """Give the id of each hash in (rows, fields), whose columns are the fields from `first_field` on."""
+        tables = (self.starts, self.tails, self.hashes, self.slots, self.aliases, self.alias_ids)
+        return _look_up(np.ascontiguousarray(keys), first_field, *tables)
+
+    def is_unseen(self, ids: np.ndarray, field: int) -> np.ndarray:
+        """Mark the ids that a field's rare and unseen keys share."""
+        return (ids > self.starts[field]) & (ids <= self.starts[field] + self.tails[field])
 
 
 @numba.njit(cache=True, nogil=True)
@@ -72,7 +81,14 @@ def _first_slot(key: np.uint64, field: int, slots: np.ndarray) -> int:
 
 @numba.njit(cache=True, nogil=True)
 def _look_up(
-    keys: np.ndarray, first_field: int, starts: np.ndarray, tails: np.ndarray, hashes: np.ndarray, slots: np.ndarray
+    keys: np.ndarray,
+    first_field: int,
+    starts: np.ndarray,
+    tails: np.ndarray,
+    hashes: np.ndarray,
+    slots: np.ndarray,
+    aliases: np.ndarray,
+    alias_ids: np.ndarray,
 ) -> np.ndarray:
     ids = np.empty(keys.shape, np.int32)
     for row in range(keys.shape[0]):
@@ -86,6 +102,11 @@ def _look_up(
             while found >= 0 and not (hashes[found] == key and starts[field] <= found < starts[field + 1]):
                 slot = (slot + 1) & (len(slots) - 1)
                 found = slots[slot]
+            if found < 0 and len(aliases):
+                alias = key + np.uint64(field)
+                place = min(np.searchsorted(aliases, alias), len(aliases) - 1)
+                if aliases[place] == alias:
+                    found = alias_ids[place]
             ids[row, column] = found if found >= 0 else starts[field] + 1 + np.int64(key % np.uint64(tails[field]))
     return ids
 

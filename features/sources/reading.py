@@ -18,7 +18,7 @@ from ..values.types import UNREADABLE
 from .columns import TIME, Column
 from .derivation import Derivation, Plan
 from .sql import Formula, FormulaFailed
-from .sql_types import keys_in
+from .sql_types import BOOLEAN, keys_in, read_as
 from .stored_file import LINE, StoredFile
 
 FEW_ROWS = 10_000  # not worth several threads
@@ -124,7 +124,7 @@ class SourceFile(StoredFile):
                 frame = plan.apply(frame)
             frame = frame.with_columns(stored[column].alias(name) for name, column in as_stored.items())
             with self.refusing():
-                frame = frame.filter(frame[_KEPT]) if is_filtered else frame
+                frame = frame.filter(self._kept(frame)) if is_filtered else frame
             yield frame.select(*wanted, LINE)
 
     def typed(
@@ -183,6 +183,16 @@ class SourceFile(StoredFile):
             self._own_names.get(name, name): marks for name, marks in self.source.numbers.items()
         }
         return self.batches(wanted, marks, keep_empty_rows=self.to_score)
+
+    def _kept(self, frame: pl.DataFrame) -> pl.Series:
+        """Give the result of `where`, which may be a column of booleans in any of their spellings."""
+        kept, bad = read_as(BOOLEAN, frame[_KEPT])
+        if bad is not None and len(rows := bad.arg_true()):
+            raise DataRefused(
+                f'{self.place(frame[LINE][rows[0]])}: the source\'s `where`, "{self.source.where}", gives '
+                f'"{frame[_KEPT][rows[0]]}", which is neither true nor false. Compare it with something.'
+            )
+        return kept
 
     def _renamed(self, stored: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         return pl.DataFrame({name: stored[self._stored_name(name)] for name in names} | {LINE: stored[LINE]})

@@ -12,10 +12,24 @@ import polars as pl
 from ...infra.errors import UsageError
 from ...infra.settings import Section
 from ..settings import RESERVED_PREFIX
-from .sql_types import INTEGER, NUMBER, TEXT, TIME, as_text, number_type, read_as, type_of
+from .sql_types import (
+    BOOLEAN,
+    INTEGER,
+    LARGE_INTEGER,
+    NUMBER,
+    TEXT,
+    TIME,
+    as_text,
+    number_type,
+    read_as,
+    type_for,
+    type_of,
+)
+from .sql_uses import uses_of
 
 MAX_UNTYPED = 8  # text columns in one expression whose type is tried both ways
 ROWS_TRIED_ALONE = 8
+EXACT_FLOATS = 2**53  # from here on, a float cannot hold every whole number
 _CLOCK = re.compile(r"\b(now\s*\(|current_date\b|current_time(stamp)?\b|localtime(stamp)?\b)", re.IGNORECASE)
 _VALUE, _ROW = RESERVED_PREFIX + "value", RESERVED_PREFIX + "row_number"
 
@@ -36,6 +50,7 @@ class Formula(Section):
     sql: str
     types: Types | None = None  # None until it has seen rows
     text_columns: tuple[str, ...] = ()  # whose types are to be chosen as in a text file, whatever they come as
+    is_typed_by_values: bool = False  # alone, as in bundle format 2, whose keys may therefore be such as "7.0/3.0"
 
     @property
     def expression(self) -> pl.Expr:
@@ -61,13 +76,13 @@ class Formula(Section):
             fitting = typed.filter(~pl.any_horizontal(misfits)) if misfits else typed
             with suppress(pl.exceptions.PolarsError):
                 self._compute(fitting)
-                return Formula(sql=self.sql, types=types)
+                return self._with(types)
         # Some value is at fault. The types that the other rows accept let `evaluate` name it.
         for types in candidates:
             with suppress(pl.exceptions.PolarsError):
                 self._compute(_read(sample.head(1), types)[0])
-                return Formula(sql=self.sql, types=types)
-        return Formula(sql=self.sql, types=candidates[0])
+                return self._with(types)
+        return self._with(candidates[0])
 
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
         """Give a value for each row, or raise `FormulaFailed` for the first row that has none."""
@@ -93,12 +108,15 @@ class Formula(Section):
         pairs = ((together[row : row + 1], self.evaluate(sample[row : row + 1])) for row in map(int, rows))
         return any(not _are_alike(first, second) for first, second in pairs)
 
+    def _with(self, types: Types) -> Formula:
+        return Formula(sql=self.sql, types=types, is_typed_by_values=self.is_typed_by_values)
+
     def _evaluate(self, frame: pl.DataFrame, types: Types) -> pl.Series:
         """A value that is not of its column's type, such as 1.5 among integers, gets a wider one in its own row."""
-        typed, misfits = _read(frame, types)
+        typed, misfits = _read(frame, types, keeps_large_integers=not self.is_typed_by_values)
         if not misfits:
             return self._compute(typed)
-        rows = pl.DataFrame([_wider_types(frame[bad.name], bad, types[bad.name]) for bad in misfits])
+        rows = pl.DataFrame([self._wider_types(frame[bad.name], bad, types[bad.name]) for bad in misfits])
         parts, positions = [], []
         for group in rows.with_row_index(_ROW).partition_by(rows.columns):
             wider = types | group.drop(_ROW).row(0, named=True)
@@ -114,12 +132,31 @@ class Formula(Section):
             return typed.with_columns(self.expression)[_VALUE]
         return values
 
+    def _wider_types(self, raw: pl.Series, misfit: pl.Series, usual: str) -> pl.Series:
+        """Name each row's type: the usual one where its value fits, and else the first wider one that holds it."""
+        if raw.dtype.is_nested():
+            raise pl.exceptions.SchemaError(f'"{raw.name}" must be a single value')
+        wider = {INTEGER: [LARGE_INTEGER, NUMBER], NUMBER: [LARGE_INTEGER], BOOLEAN: [INTEGER, NUMBER]}.get(usual, [])
+        if self.is_typed_by_values:
+            wider = [NUMBER] if usual == INTEGER else []
+        chosen = pl.when(~misfit).then(pl.lit(usual))
+        for name in wider:
+            bad = read_as(name, raw)[1]
+            chosen = chosen.when(pl.lit(True) if bad is None else ~bad).then(pl.lit(name))
+        return pl.select(chosen.otherwise(pl.lit(TEXT)).alias(raw.name)).to_series()
+
     def _candidates(self, sample: pl.DataFrame) -> Iterator[Types]:
+        """Give the types to try, the likeliest first. Values decide only where the SQL itself does not."""
         stored = {name: type_of(sample[name].dtype) for name in self.columns}
-        texts = [name for name in self.columns if sample[name].dtype == pl.String]
+        uses = {} if self.is_typed_by_values else uses_of(self.expression)
+        settled = {name: found for name in uses if (found := type_for(uses[name], stored[name]))}
+        stored |= settled
+        texts = [name for name in self.columns if sample[name].dtype == pl.String and name not in settled]
         numeric = {name: found for name in texts if (found := number_type(sample[name]))}
-        if "/" in self.sql:  # a quotient has never depended on whether a file writes 7 or 7.0
+        if self.is_typed_by_values and "/" in self.sql:
             numeric = dict.fromkeys(numeric, NUMBER)
+        for name in numeric.keys() & uses.keys():
+            numeric[name] = type_for(uses[name], numeric[name]) or numeric[name]
         sizes = range(len(numeric), -1, -1) if len(numeric) <= MAX_UNTYPED else (len(numeric), 0)
         for size in sizes:
             for chosen in combinations(numeric, size):
@@ -143,29 +180,29 @@ def _columns_in(sql: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_parse(sql).meta.root_names()))
 
 
-def _read(frame: pl.DataFrame, types: Types) -> tuple[pl.DataFrame, list[pl.Series]]:
+def _read(
+    frame: pl.DataFrame, types: Types, keeps_large_integers: bool = False
+) -> tuple[pl.DataFrame, list[pl.Series]]:
     """Give the columns in their types and, for each column that has misfits, a mask of them under its name."""
     if not types:
         return frame, []
     typed, misfits = {}, []
     for name, wanted in types.items():
-        values, bad = read_as(wanted, frame.get_column(name))
+        raw = frame.get_column(name)
+        values, bad = read_as(wanted, raw)
         if wanted == NUMBER and values.is_nan().any():
             values = values.fill_nan(None)
+        if wanted == NUMBER and keeps_large_integers and not raw.dtype.is_float() and _has_large(values):
+            is_rounded = (values.abs() >= EXACT_FLOATS) & raw.cast(pl.Int128, strict=False).is_not_null()
+            bad = is_rounded if bad is None else bad | is_rounded
         typed[name] = values
         if bad is not None and bad.any():
             misfits.append(bad.alias(name))
     return pl.DataFrame(typed), misfits
 
 
-def _wider_types(raw: pl.Series, misfit: pl.Series, usual: str) -> pl.Series:
-    """Name each row's type: the usual one where its value fits, else a number if it is one, else text."""
-    if raw.dtype.is_nested():
-        raise pl.exceptions.SchemaError(f'"{raw.name}" must be a single value')
-    not_a_number = read_as(NUMBER, raw)[1]
-    is_number = pl.lit(usual == INTEGER) & (True if not_a_number is None else ~not_a_number)
-    chosen = pl.when(~misfit).then(pl.lit(usual)).when(is_number).then(pl.lit(NUMBER)).otherwise(pl.lit(TEXT))
-    return pl.select(chosen.alias(raw.name)).to_series()
+def _has_large(values: pl.Series) -> bool:
+    return bool((values.abs() >= EXACT_FLOATS).any())
 
 
 def _is_mostly(wanted: str, text: pl.Series) -> bool:

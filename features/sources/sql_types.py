@@ -7,13 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import key_column, plain_scalars
+from ..keys import key_column, key_of, plain_scalars
+from ..values.labels import DEFAULT_CLASSES, click_labels
 from ..values.lists import WEIGHTED_LIST, weighted_lists
 from ..values.numbers import numbers
 from ..values.times import instants
 from ..values.types import Typed
+from .sql_uses import Use
 
 INTEGER, NUMBER, TEXT, TIME = "integer", "number", "text", "time"
+BOOLEAN, LARGE_INTEGER = "boolean", "large integer"
+KEY = "key"  # text, in which 7.0 is "7" and True is "true"
 OTHER = "other"  # such as a struct, which SQL sees as it is stored
 _ZONED, _LIST = "time in ", "list of "
 _DTYPES: dict[str, Any] = {
@@ -21,10 +25,13 @@ _DTYPES: dict[str, Any] = {
     "unsigned integer": pl.UInt64,
     NUMBER: pl.Float64,
     TEXT: pl.String,
-    "boolean": pl.Boolean,
+    BOOLEAN: pl.Boolean,
     "date": pl.Date,
     TIME: pl.Datetime("us"),
+    KEY: pl.String,
+    LARGE_INTEGER: pl.Int128,
 }
+_FEW_VALUES = 500
 _LEADING_ZERO = r"^0\d"  # marks a code, such as "007"
 
 
@@ -37,11 +44,29 @@ def type_of(dtype: Any) -> str:
     if isinstance(dtype, pl.List | pl.Array):
         inner = type_of(dtype.inner)
         return _LIST + inner if inner in _DTYPES else OTHER
-    if dtype.is_numeric() and dtype != pl.UInt64:
+    if dtype.is_numeric() and dtype not in (pl.UInt64, pl.Int128):
         return INTEGER if dtype.is_integer() else NUMBER
     if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Binary):
         return TEXT
     return next((name for name, known in _DTYPES.items() if dtype == known), OTHER)
+
+
+def type_for(uses: set[Use], stored: str) -> str | None:
+    """Name the type that a column of the `stored` type must have for these uses, if they settle it."""
+    if stored not in (TEXT, INTEGER, NUMBER):
+        return None
+    if uses == {Use.CONDITION}:
+        return BOOLEAN
+    if uses == {Use.SPELLED}:
+        return KEY
+    if uses <= {Use.SPELLED, Use.TEXT}:
+        return TEXT
+    if stored == TEXT:
+        return None
+    if Use.ROUNDED_AND_SPELLED in uses:
+        return NUMBER
+    # A fraction gets a wider type in its own row, so 7 is written as "7" whatever the other rows hold.
+    return INTEGER if uses & {Use.SPELLED, Use.COMPUTED_AND_SPELLED} else None
 
 
 def dtype_of(name: str) -> Any:
@@ -63,7 +88,7 @@ def kind_of(name: str | None) -> str:
 def number_type(text: pl.Series) -> str | None:
     """Name the type of a text column in which every value is a number, or give None if some value is not."""
     values, bad = read_as(NUMBER, text)
-    if bad is not None and bad.any():
+    if (bad is not None and bad.any()) or text.is_in(["t", "f"]).any():  # SQL may compare these with 't' and 'f'
         return None
     return INTEGER if text.cast(pl.Int64, strict=False).count() == values.count() else NUMBER
 
@@ -71,6 +96,8 @@ def number_type(text: pl.Series) -> str | None:
 def read_as(name: str, raw: pl.Series) -> Typed:
     """Convert a column to the named type, and mark the values that are not of it."""
     dtype = dtype_of(name)
+    if name == KEY and not raw.dtype.is_nested():
+        return _as_key(raw), None
     if dtype is None or raw.dtype == dtype:
         return raw, None
     if not raw.count():
@@ -82,6 +109,9 @@ def read_as(name: str, raw: pl.Series) -> Typed:
         return pl.repeat(None, len(raw), dtype=dtype, eager=True), raw.is_not_null()
     if name == TEXT:
         return as_text(raw), None
+    if name == BOOLEAN:
+        values = click_labels(DEFAULT_CLASSES, raw)[0].cast(pl.Boolean)
+        return values, values.is_null() & ~_is_missing(raw)
     if dtype.is_temporal():
         return _times(raw, dtype)
     return _numbers(raw, dtype)
@@ -100,6 +130,19 @@ def keys_in(raw: pl.Series) -> pl.Series:
     return pl.select(pl.when(raw.is_not_null()).then(keys)).to_series()
 
 
+def _as_key(raw: pl.Series) -> pl.Series:
+    """Blank text stays as it is, since `||` gives null if any part is."""
+    if len(raw) <= _FEW_VALUES and raw.dtype == pl.String:  # as in a request, for which Python is quicker
+        return pl.Series(raw.name, [key_of(text) or text for text in raw.to_list()], pl.String)
+    keys = key_column(raw)
+    return keys.fill_null(raw) if raw.dtype == pl.String and keys.null_count() > raw.null_count() else keys
+
+
+def _is_missing(raw: pl.Series) -> pl.Series:
+    values, bad = numbers(raw)
+    return values.is_null() if bad is None else values.is_null() & ~bad
+
+
 def _times(raw: pl.Series, dtype: Any) -> Typed:
     values = instants(None, raw)[0]
     zone = getattr(dtype, "time_zone", None)
@@ -116,9 +159,7 @@ def _numbers(raw: pl.Series, dtype: Any) -> Typed:
         bad = is_code if bad is None else bad | is_code
     if dtype == pl.Float64:
         return values, bad
-    if dtype == pl.Boolean:
-        exact = values.replace_strict({0: False, 1: True}, default=None, return_dtype=pl.Boolean)
-    elif raw.dtype.is_integer() or raw.dtype == pl.Boolean:
+    if raw.dtype.is_integer() or raw.dtype == pl.Boolean:
         exact = raw.cast(dtype, strict=False)
     else:
         exact = key_column(raw).cast(dtype, strict=False)  # a large id never passes through a float

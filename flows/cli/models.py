@@ -53,20 +53,29 @@ def predict(
 ) -> None:
     """Score a file: one output row per input row, in order."""
     project = terminal.open_project(model)
+    from ...infra import story
     from ...serving.offline.batch import print_csv, score_tables, write_tables
     from ...serving.offline.model import load_model
+    from ...serving.offline.unseen import UnseenKeys
 
     loaded = load_model(model, version, project.workspace.file)
-    about = {"model": model, "version": loaded.version.number}
+    unseen = UnseenKeys(loaded.bundle)
+    text, content = "", {"model": model, "version": loaded.version.number}
     with _mapper(project) as mapper:
-        tables = score_tables(loaded, file, top_k, keep, mapper)
+        tables = score_tables(loaded, file, top_k, keep, mapper, unseen)
         if output:
             rows = write_tables(tables, output)
-            terminal.result(f"Wrote {rows:,} rows to {output}.", about | {"rows": rows, "output": str(output)})
+            text = f"Wrote {rows:,} rows to {output}."
+            content |= {"rows": rows, "output": str(output)}
         elif terminal.json:
-            terminal.result("", about | {"rows": [row for table in tables for row in table.to_dicts()]})
+            content |= {"rows": [row for table in tables for row in table.to_dicts()]}
         else:
             print_csv(tables, terminal.out.buffer)
+    if warnings := unseen.warnings():
+        story.say("\n".join(warnings), "yellow")
+        content |= {"warnings": warnings}
+    if output or terminal.json:
+        terminal.result(text, content)
 
 
 @command

@@ -16,12 +16,18 @@ from ...infra.ray_tasks import Mapper
 from ...infra.storage import staged
 from ...trainers.metrics.segments import ranked_labels
 from .model import Model
+from .unseen import UnseenKeys
 
 _FORMULA = r"^([=+@\t\r]|-[^0-9.]|-.*[^0-9.eE+-])"  # what a spreadsheet would run. A negative number is not.
 
 
 def score_tables(
-    model: Model, path: str, top_k: int | None = None, keep: Sequence[str] = (), mapper: Mapper = map
+    model: Model,
+    path: str,
+    top_k: int | None = None,
+    keep: Sequence[str] = (),
+    mapper: Mapper = map,
+    unseen: UnseenKeys | None = None,
 ) -> Iterator[pl.DataFrame]:
     """The kept columns, then `score`, or a column per segment, or `segment_1`, `score_1`, and so on."""
     if top_k and model.bundle.manifest.recipe.table.task == "click":
@@ -32,6 +38,8 @@ def score_tables(
         raise UsageError(f"--keep {min(clash)}: the output has a column of that name already.")
     empty = True
     for frame, scores in model.predict_files(path, kept, mapper):
+        if unseen:
+            unseen.add(frame)
         yield pl.DataFrame(
             [*(frame[column.target].alias(column.name) for column in kept), *_table(model, scores, top_k)]
         )

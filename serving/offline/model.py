@@ -1,5 +1,6 @@
 """A stored version, for scoring frames and files."""
 
+import warnings
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,8 +26,10 @@ from ...infra.workspace import Workspace
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.metrics.probability import sigmoid
 from .features import Features
+from .unseen import UnseenKeys
 
 SCORES_PER_BLOCK = 1 << 22
+FEWEST_ROWS_TO_WARN = 10  # of a frame. A program that scores row by row meets unseen keys all the time.
 Block = tuple[pl.DataFrame, np.ndarray]
 
 
@@ -53,12 +56,19 @@ class Model:
         """Probabilities for a pandas, Polars or Arrow frame: (rows,) for clicks, and (rows, labels) for segments.
 
         Rows are raw, as in the model's source. Features are joined as of each row's timestamp or, without that column,
-        are those that a request would get.
+        are those that a request would get. It warns of an input whose values are mostly unseen.
         """
         recipe = self.bundle.manifest.recipe
         columns = self._scoring_columns(frame_columns(frame))
         typed = read_frame(frame, columns, recipe.derivation, recipe.table.optional)
-        scores = np.concatenate([np.zeros((0, len(self.labels)), np.float32), *(s for _, s in self.score([typed]))])
+        blocks, unseen = [np.zeros((0, len(self.labels)), np.float32)], UnseenKeys(self.bundle)
+        for block, scores in self.score([typed]):
+            blocks.append(scores)
+            if len(typed) >= FEWEST_ROWS_TO_WARN:
+                unseen.add(block)
+        for warning in unseen.warnings():
+            warnings.warn(warning, stacklevel=2)
+        scores = np.concatenate(blocks)
         return scores[:, 0] if self.bundle.manifest.recipe.table.task == "click" else scores
 
     def predict_files(self, path: str, keep: Sequence[Column] = (), mapper: Mapper = map) -> Iterator[Block]:

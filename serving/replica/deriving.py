@@ -10,11 +10,12 @@ import polars as pl
 from msgspec import structs
 
 from ...features.recipe import Recipe
-from ...features.sources.columns import Column, input_columns, numbers
+from ...features.sources.columns import Column, input_columns
 from ...features.sources.derivation import Derivation, Plan
 from ...features.sources.json_lines import column_of
-from ...features.sources.sql import FormulaFailed
-from ...features.sources.sql_types import INTEGER, NUMBER, OTHER, TEXT, dtype_of, kind_of
+from ...features.sources.sql import EXACT_FLOATS, FormulaFailed
+from ...features.sources.sql_types import BOOLEAN, INTEGER, NUMBER, OTHER, TEXT, dtype_of, kind_of
+from ...features.values.numbers import numbers
 from ..requests import PredictRequest, Refusal, as_sent
 
 Row = dict[str, Any]
@@ -120,7 +121,9 @@ class _DerivedInput:
         """Build the column in its own type if it can be. Anything else is read as the values of a JSON file are."""
         wanted = self._types.get(name)
         with suppress(TypeError, OverflowError, ValueError, RuntimeError, pl.exceptions.PolarsError):
-            if wanted in (INTEGER, NUMBER, TEXT):
+            if wanted == NUMBER and any(type(value) is int and abs(value) >= EXACT_FLOATS for value in values):
+                return column_of(name, values)
+            if wanted in (INTEGER, NUMBER, TEXT, BOOLEAN):
                 return pl.Series(name, values, dtype_of(wanted))
             kinds = {type(value) for value in values} - {type(None)}
             if wanted is None and kinds == {int, float}:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adloom.features.encoding.fitting import fit_encoder
+from adloom.features.encoding.fitting import fit_encoder, grow_encoder
 from adloom.features.encoding.frames import rows_of
 from adloom.features.encoding.scales import SCALES
 from adloom.features.rows import Examples, Ragged, Rows, open_shard, write_shard
@@ -31,6 +31,33 @@ def test_missing_unseen_and_zero_are_three_different_things_in_each_field():
     assert len(set(found[:4].ravel())) == 8
     assert (found[4] == found[1]).all()
     assert np.isnan(scaled("autodis", [0, 1], [None, 0])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("training", "alike"),
+    [
+        (["true", "false"], [["true", "1", "t", "Y", "yes"], ["false", "0", "f", "N", "no"], ["2", "new"]]),
+        (["t", "f", "1", "0", "true"], [["true", "1", "t"], ["false", "0", "f"], ["new"]]),
+        (["f", "m"], [["f"], ["false", "0", "new"]]),
+        (["0", "1", "2"], [["1"], ["true", "new"]]),
+        (["1.50", "0.25"], [["1.5", "1.50", "1.500000000"], ["0.25", "0.250"], ["15", "1.05", "new"]]),
+        (["1.5", "free"], [["1.5", "1.50"], ["new"]]),
+        (["1.1", "1.10", "1.2"], [["1.1"], ["1.10"], ["1.2"], ["1.20", "new"]]),
+        (["1.1", "1.9"], [["1.1"], ["1.10", "new"]]),
+    ],
+)
+def test_spellings_share_an_id_only_where_the_field_shows_them_to_be_one_value(training, alike):
+    for field in (0, 1):
+        groups = [set(ids(training, spellings)[0][:, field]) for spellings in alike]
+        assert [len(group) for group in groups] == [1] * len(alike) and len(set.union(*groups)) == len(alike)
+
+
+def test_a_grown_encoder_keeps_its_aliases():
+    _, old = ids(["1.50"], ["1.50"])
+    fields, rows = Fields(categorical=("a", "b")), pl.DataFrame({name: ["1.5", "1.50", "new"] for name in "ab"})
+    grown, _ = grow_encoder(old, rows.lazy(), fields, 1, 1000)
+    found = grown.encode(rows_of(rows, fields)).categorical
+    assert grown.vocabularies == (4, 4) and found.tolist() == [[2, 6], [2, 6], [3, 7]]
 
 
 def test_a_capped_vocabulary_keeps_the_commonest_keys_and_hashes_the_tail():
