@@ -1,7 +1,9 @@
 """Gives any source's rows as local files, and tells those files apart."""
 
 import hashlib
+import time
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
@@ -31,14 +33,16 @@ def list_source(source: Source, root: Path, window: Window | None = None) -> Lis
     if (known := reads.listings.get(key)) and known.covers(window and window.start):
         return known
     state = state_folder(root)
+    now = time.time()
     if source.sql:
-        reads.listings[key] = unload_query(source, root, state, window, reads)
-        return reads.listings[key]
-    found = reads.opened.get(place) or _open(source, root)
-    if isinstance(found, list):
-        return Listing(found)
-    reads.opened[place] = found
-    reads.listings[key] = _copy(found, state, window, reads)
+        listing = unload_query(source, root, state, window, reads)
+    else:
+        found = reads.opened.get(place) or _open(source, root)
+        if isinstance(found, list):
+            return Listing(found)
+        reads.opened[place] = found
+        listing = _copy(found, state, window, reads)
+    reads.listings[key] = replace(listing, read_at=reads.times.setdefault(place, now))
     return reads.listings[key]
 
 

@@ -1,6 +1,7 @@
 """Each view's checked, typed copy of its source, which is what Feast reads."""
 
 import tempfile
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +16,7 @@ from ...infra.workspace import Workspace
 from ..labels import first_events, log_columns
 from ..settings import Source, View
 from ..sources.columns import INSTANT, TIME, Column, known_at, view_columns
-from ..sources.files import fingerprint, list_files
+from ..sources.files import fingerprint, list_files, list_source
 from ..sources.periods import Period
 from ..sources.places.errors import SourceUnavailable
 from ..sources.places.reads import read_once
@@ -36,11 +37,15 @@ def snapshot_path(workspace: Workspace, name: str, view: View) -> Path:
 
 
 def snapshot_fingerprint(workspace: Workspace, name: str, view: View) -> str | None:
+    return _metadata(workspace, name, view).get("fingerprint")
+
+
+def _metadata(workspace: Workspace, name: str, view: View) -> dict[str, str]:
     path = snapshot_path(workspace, name, view)
     if not path.exists():
-        return None
+        return {}
     with path.open("rb") as file:
-        return pl.read_parquet_metadata(file)["fingerprint"]
+        return pl.read_parquet_metadata(file)
 
 
 def scan_view(workspace: Workspace, name: str, view: View) -> pl.LazyFrame:
@@ -64,9 +69,14 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datet
     """
     if view.source is None:
         return []
-    paths = [path for source in view.sources for path in list_files(source, workspace.root)]
-    content = fingerprint(paths, repr(view.expectations).encode())
-    if content == snapshot_fingerprint(workspace, name, view):
+    listings = [list_source(source, workspace.root) for source in view.sources]
+    content = fingerprint([path for listing in listings for path in listing.files], repr(view.expectations).encode())
+    stored = _metadata(workspace, name, view)
+    if content == stored.get("fingerprint"):
+        return []
+    read_at = min((listing.read_at for listing in listings if listing.read_at), default=0)
+    # A long run must not undo a refresh that has happened since its own read.
+    if 0 < read_at < float(stored.get("read_at", 0)) <= time.time():
         return []
     from ..validation.expectations import judge
 
@@ -102,7 +112,7 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datet
             if not view.timestamp:
                 rows = rows.with_columns(pl.lit(ALWAYS, INSTANT).alias(TIME))
             with staged(snapshot_path(workspace, name, view)) as draft:
-                rows.sink_parquet(draft, compression="lz4", metadata={"fingerprint": content})
+                rows.sink_parquet(draft, compression="lz4", metadata={"fingerprint": content, "read_at": str(read_at)})
     return results
 
 

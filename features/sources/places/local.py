@@ -2,12 +2,13 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from ....infra.errors import DataRefused
-from .names import is_data
-from .table_formats import TableFolder, folders_above, signs_in, table_at
+from .names import is_data, is_data_name
+from .table_formats import LOG_FOLDERS, TableFolder, folders_above, table_at
 
 
 def find_local(name: str, root: Path) -> list[Path] | TableFolder:
@@ -17,19 +18,23 @@ def find_local(name: str, root: Path) -> list[Path] | TableFolder:
     if path.is_file():
         files = [path]
     elif path.is_dir():
-        files = _with_content(file for file in path.rglob("*") if is_data(file.relative_to(path).as_posix()))
+        files = _with_content(_files_under(path))
     else:
         matches = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
         files = _with_content(root / match for match in matches if is_data(match, pattern))
     location = str(path.resolve())
-    real_folders = {folder: folder.resolve() for folder in {file.parent for file in files}}
-    real_files = [str(file.resolve() if file.is_symlink() else real_folders[file.parent] / file.name) for file in files]
-    signs = signs_in({location, *folders_above(real_files)}, _names_in)
-    if table := table_at(name, location, real_files, signs):
+    real_files = _real_paths(files)
+    if table := table_at(name, location, real_files, _signs_in({location, *folders_above(real_files)})):
         return table
     if not files:
         raise DataRefused(f"{name}: no such file, or no file in it that has data (looked in {root}).")
     return files
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    for folder, subfolders, names in top.walk():
+        subfolders[:] = filter(is_data_name, subfolders)
+        yield from (folder / name for name in names if is_data_name(name))
 
 
 def _with_content(paths: Iterable[Path]) -> list[Path]:
@@ -37,9 +42,22 @@ def _with_content(paths: Iterable[Path]) -> list[Path]:
     return sorted({path for path in paths if path.is_file() and path.stat().st_size})
 
 
-def _names_in(folder: str) -> list[str]:
-    """List a folder. An empty one has one empty name, since it can still be a table's sign."""
-    try:
-        return os.listdir(folder) or [""]  # noqa: PTH208
-    except OSError:
-        return []
+def _real_paths(files: Iterable[Path]) -> list[str]:
+    """Follow links. Each folder is resolved once, since a source may have thousands of files."""
+
+    @cache
+    def real(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        if not folder or name == ".." or os.path.islink(path):  # noqa: PTH114
+            return os.path.realpath(path)
+        return f"{real(folder)}/{name}"
+
+    return [real(str(file)) for file in files]
+
+
+def _signs_in(folders: Iterable[str]) -> Iterator[str]:
+    """List what these folders have where a table would keep its log. An empty log is a sign too."""
+    for log in (f"{folder}/{name}/" for folder in folders for name in LOG_FOLDERS):
+        if os.access(log, os.R_OK):
+            yield log
+            yield from (log + name for name in os.listdir(log))  # noqa: PTH208

@@ -25,6 +25,11 @@ def is_data(name: str, pattern: str = "") -> bool:
     return not name.endswith(_MARKER_ENDINGS)
 
 
+def is_data_name(name: str) -> bool:
+    """Say whether one file or folder inside a source's folder is data."""
+    return not _is_hidden(name) and not name.endswith(_MARKER_ENDINGS)
+
+
 def matches_glob(name: str, pattern: str) -> bool:
     """Match a file's path as `glob.glob` would, where `**` stands for any number of folders."""
     return not pattern.endswith("/") and _matches(PurePosixPath(name).parts, PurePosixPath(pattern).parts)

@@ -15,6 +15,7 @@ class Listing:
 
     files: list[Path]
     since: datetime | None = None  # the rows of earlier days may be absent
+    read_at: float | None = None  # in Unix time. Local files have none, since they are read as they now are.
 
     def covers(self, start: datetime | None) -> bool:
         """Say whether the files have all rows from `start` on. A start that is not known yet asks for nothing."""
@@ -26,6 +27,7 @@ class Reads:
     listings: dict[Hashable, Listing] = field(default_factory=dict)  # by place and window
     opened: dict[Hashable, Any] = field(default_factory=dict)  # by place: a table at one snapshot, or S3's objects
     snapshots: dict[str, str] = field(default_factory=dict)  # by a table's folder or a query's name, for people
+    times: dict[Hashable, float] = field(default_factory=dict)  # by place: when its state was fixed, in Unix time
     in_use: ExitStack = field(default_factory=ExitStack)  # keeps unloads from being removed
 
 

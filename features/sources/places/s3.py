@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from ....infra.errors import DataRefused
@@ -13,7 +12,7 @@ from ....infra.storage import s3_client, s3_objects, staged
 from .dated_partitions import fetch_window
 from .names import is_data, matches_glob
 from .reads import Listing
-from .table_formats import TableFolder, folders_above, signs_in, table_at
+from .table_formats import LOG_FOLDERS, TableFolder, folders_above, table_at
 from .window import Window
 
 
@@ -36,7 +35,9 @@ def find_objects(url: str) -> Objects | TableFolder:
         listed = {item["Key"]: item for item in s3_objects(client, bucket, prefix) if not item["Key"].endswith("/")}
         keys = _chosen(listed, pattern)
         signs = [top + key for key in listed]
-        signs += signs_in(folders_above([top + prefix.rstrip("/")]), partial(_first_names_in, client))
+        for above in folders_above([top + prefix.rstrip("/")]):
+            for log in LOG_FOLDERS:
+                signs += [top + key for key in _first_keys(client, bucket, f"{above}/{log}/".removeprefix(top))]
     if table := table_at(url, url.rstrip("/"), (top + key for key in keys), signs):
         return table
     if not keys:
@@ -94,15 +95,14 @@ def _chosen(listed: dict[str, Any], pattern: str) -> list[str]:
     return [key for key in keys if listed[key]["Size"]]
 
 
-def _first_names_in(client: Any, url: str) -> list[str]:
+def _first_keys(client: Any, bucket: str, folder: str) -> list[str]:
     """List the start of a folder, or nothing if the role may list only the source's own prefix."""
     from botocore.exceptions import ClientError
 
-    bucket, _, folder = url.removeprefix("s3://").partition("/")
     try:
-        page = client.list_objects_v2(Bucket=bucket, Prefix=f"{folder}/", MaxKeys=100)
+        page = client.list_objects_v2(Bucket=bucket, Prefix=folder, MaxKeys=100)
     except ClientError as error:
         if error.response["ResponseMetadata"]["HTTPStatusCode"] == 403:
             return []
         raise
-    return [PurePosixPath(item["Key"]).name for item in page.get("Contents", [])]
+    return [item["Key"] for item in page.get("Contents", [])]

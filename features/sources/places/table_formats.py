@@ -1,7 +1,7 @@
 """Recognises the folders of table formats, whose files are not the table's rows without its log."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ....infra.errors import DataRefused
@@ -55,12 +55,6 @@ def folders_above(paths: Iterable[str]) -> set[str]:
         while (path := path.rpartition("/")[0]) not in folders and path not in ("", "s3:/"):
             folders.add(path)
     return folders
-
-
-def signs_in(folders: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> list[str]:
-    """List what these folders have where a table would keep its log."""
-    logs = [f"{folder}/{log}" for folder in folders for log in LOG_FOLDERS]
-    return [f"{log}/{name}" for log in logs for name in names_in(log)]
 
 
 def _tables_among(paths: list[str]) -> dict[str, TableFolder]:

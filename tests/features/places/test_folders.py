@@ -83,6 +83,15 @@ def test_a_tables_files_are_refused_by_its_formats_name_however_they_are_reached
     assert store.list("lake0/clicks-export") == ["lake0/clicks-export/a.csv"]
 
 
+def test_a_link_into_a_table_is_refused(folder):
+    Store(folder).put({"table/.hoodie/hoodie.properties": "x", "table/day=1/a.csv": ROW, "linked/b.csv": ROW})
+    (folder.root / "latest").symlink_to("table/day=1")
+    (folder.root / "linked/a.csv").symlink_to("../table/day=1/a.csv")
+    for path in ("latest", "linked", "linked/../table/*/*.csv"):
+        with pytest.raises(DataRefused, match="in the Hudi format"):
+            Store(folder).list(path)
+
+
 def test_a_glob_in_s3_matches_what_it_does_on_disk(folder, s3):
     files = dict.fromkeys(["d/a.csv", "d/b.csv", "d/!.csv", "d/^.csv", "d/a+b.csv", "d/e/a.csv", "d/e/f/c.csv"], ROW)
     Store(folder).put(files)

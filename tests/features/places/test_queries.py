@@ -224,3 +224,16 @@ def test_a_view_keeps_its_last_copy_while_its_database_is_unavailable(warehouse,
     assert scan_view(*sites).select("c", "rank").collect().rows() == [("c0", 3)]
     with pytest.raises(AdloomError, match="WAREHOUSE is not set"):
         ensure_snapshot(*sites, fresh=True)
+
+
+def test_a_long_run_does_not_put_its_older_rows_back_into_a_view(warehouse):
+    warehouse.load("sites", pl.DataFrame({"c": ["c0"], "rank": [3]}))
+    view = {"source": source_of("SELECT * FROM sites"), "entity": "c", "numeric": ["rank"]}
+    project = warehouse.model(top={"features": {"sites": view}}).project
+    sites = (project.workspace, "sites", project.settings.features["sites"])
+    with read_once():
+        ensure_snapshot(*sites, fresh=True)
+        warehouse.run("UPDATE sites SET rank = 4")
+        Context().run(ensure_snapshot, *sites, fresh=True)
+        ensure_snapshot(*sites, fresh=True)
+    assert scan_view(*sites).select("rank").collect().item() == 4
