@@ -10,11 +10,8 @@ import polars as pl
 from ..keys import key_column
 from ..settings import RESERVED_PREFIX, Aggregate, Fields, LabelLog, Table, Timestamp, View, entity_columns
 from ..values.labels import DEFAULT_CLASSES, click_labels, segment_labels
-from ..values.lists import LIST_SEPARATOR as LIST_SEPARATOR
-from ..values.lists import WEIGHTED_LIST as WEIGHTED_LIST
 from ..values.lists import holds_vectors, weighted_lists
 from ..values.numbers import numbers, row_weights
-from ..values.times import EXCEL as EXCEL
 from ..values.times import INSTANT as INSTANT
 from ..values.times import instants, optional_instants
 from ..values.types import Role, Typed, roles_of

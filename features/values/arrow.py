@@ -11,6 +11,8 @@ from ..keys import uuid_text
 from .types import UNREADABLE
 
 _PANDAS_EXTENSIONS = (b"pandas.period", b"pandas.interval")  # whose stored numbers mean nothing alone
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+_OTHER_PLAIN_TYPES = (pa.null(), pa.bool_(), pa.float32(), pa.float64(), pa.date32(), pa.binary(), pa.large_binary())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
@@ -24,6 +26,25 @@ def from_arrow(field: pa.Field, values: pa.Array | pa.ChunkedArray) -> pl.Series
         return pl.Series(field.name, pa.chunked_array(map(_plain, chunks)))
     except _NoReading:
         return unreadable(field.name, str(field.type), values)
+
+
+def is_plain(field: pa.Field) -> bool:
+    """Say whether a field is of one of the everyday types, which Polars takes as they are meant."""
+    stored = field.type
+    if b"ARROW:extension:name" in (field.metadata or {}):
+        return False
+    match stored:
+        case pa.ListType() | pa.LargeListType():
+            return is_plain(stored.value_field)
+        case pa.StructType():
+            return stored.num_fields > 0 and all(map(is_plain, stored))
+        case pa.DictionaryType():
+            return stored.value_type in _TEXTS
+        case pa.TimestampType():
+            return not stored.tz or _is_known_zone(stored.tz)
+        case pa.Decimal128Type():
+            return stored.scale >= 0
+    return stored in _TEXTS or stored in _OTHER_PLAIN_TYPES or pa.types.is_integer(stored)
 
 
 def unreadable(name: str, type_name: str, values: pa.Array | pa.ChunkedArray) -> pl.Series:
@@ -48,7 +69,7 @@ def _plain(values: Any) -> pa.Array:
             return _plain(values.storage)
         case pa.BaseExtensionType() | pa.UnionType():
             raise _NoReading
-        case pa.DictionaryType() if stored.value_type not in (pa.string(), pa.large_string(), pa.string_view()):
+        case pa.DictionaryType() if stored.value_type not in _TEXTS:
             return _plain(values.dictionary).take(values.indices)
         case pa.RunEndEncodedType():
             return _plain(pc.call_function("run_end_decode", [values]))

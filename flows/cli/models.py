@@ -98,13 +98,11 @@ def export(model: str, overrides: tuple[str, ...]) -> None:
 def evaluate(model: str, file: str, version: str | None) -> None:
     """Measure a version on a labelled file."""
     project = terminal.open_project(model)
-    from ...features.sources.places.reads import read_once
     from ...infra.words import figure
     from ...serving.offline.evaluation import evaluate_files
     from ...serving.offline.model import load_model
 
-    with read_once():
-        metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
+    metrics = evaluate_files(load_model(model, version, project.workspace.file), file)
     terminal.result("\n".join(f"{name:<20}{figure(value)}" for name, value in metrics.items()), metrics)
 
 

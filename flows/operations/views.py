@@ -7,9 +7,10 @@ import polars as pl
 
 from ...features.keys import key_of
 from ...features.settings import View
-from ...features.sources.columns import INSTANT, TIME, instants
+from ...features.sources.columns import INSTANT, TIME
 from ...features.store.lookup import Lookups
 from ...features.store.snapshots import ensure_snapshot
+from ...features.values.times import instants
 from ...infra.errors import UsageError
 from ...infra.registry import Registry
 from ...infra.settings import suggest

@@ -11,6 +11,8 @@ from ...features.labels import clicks_from_log, is_long, log_columns, merge_memb
 from ...features.settings import LabelLog
 from ...features.sources.columns import GROUP, ROW_ID, TIME, Column, table_columns
 from ...features.sources.files import list_files
+from ...features.sources.places.errors import SourceUnavailable
+from ...features.sources.places.reads import read_once
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
 from ...features.validation.times import newest_meant_time
@@ -20,6 +22,7 @@ from ...trainers.evaluation import evaluate
 from .model import Model
 
 
+@read_once()
 def evaluate_files(model: Model, path: str) -> Metrics:
     """Rows whose label may still change are left out, and counted as `rows_left_out`."""
     recipe, files = model.bundle.manifest.recipe, model.source_files(path, to_score=False)
@@ -50,7 +53,7 @@ def labelled_rows(model: Model, files: Sequence[SourceFile]) -> Iterator[pl.Data
     keys = log_columns(log) if log else []
     events = [frame.lazy() for file in _log_files(model) for frame in file.strictly_typed(keys)]
     if log and not events:
-        raise DataRefused(f"{log.source.path}: the label log has no rows.")
+        raise DataRefused(f"{log.source.name}: the label log has no rows.")
     with model.features.held_still() as features:
         for file in files:
             for frame in file.strictly_typed(_columns(model, file) + keys[:-1]):
@@ -92,9 +95,11 @@ def _mature_until(model: Model, files: Sequence[SourceFile]) -> datetime | None:
 def _whole_source(model: Model, files: Sequence[SourceFile]) -> Sequence[SourceFile]:
     """Files of the model's own source have labels that are as recent as its newest row. Others speak for themselves."""
     source = model.bundle.manifest.recipe.table.source
+    if source.sql:  # a query has no files that could be the ones evaluated
+        return files
     try:
         own = list_files(source, model.workspace.root)
-    except DataRefused:
+    except DataRefused, SourceUnavailable:
         return files
     if {file.path.resolve() for file in files} <= {path.resolve() for path in own}:
         return [SourceFile(path, source) for path in own]

@@ -60,7 +60,7 @@ class Model:
         """
         recipe = self.bundle.manifest.recipe
         columns = self._scoring_columns(frame_columns(frame))
-        typed = read_frame(frame, columns, recipe.derivation, recipe.table.optional)
+        typed = read_frame(frame, columns, recipe.derivation, recipe.table.optional, recipe.table.source)
         blocks, unseen = [np.zeros((0, len(self.labels)), np.float32)], UnseenKeys(self.bundle)
         for block, scores in self.score([typed]):
             blocks.append(scores)

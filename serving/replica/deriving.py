@@ -17,6 +17,7 @@ from ...features.sources.sql import EXACT_FLOATS, FormulaFailed
 from ...features.sources.sql_types import BOOLEAN, INTEGER, NUMBER, OTHER, TEXT, dtype_of, kind_of
 from ...features.values.numbers import numbers
 from ..requests import PredictRequest, Refusal, as_sent
+from .respelling import respelled
 
 Row = dict[str, Any]
 
@@ -26,7 +27,7 @@ class Deriver:
 
     def __init__(self, recipe: Recipe) -> None:
         derivation = recipe.derivation.making(list(recipe.inputs))
-        self._derivation = derivation
+        self._derivation, self._source = derivation, recipe.table.source
         self._inputs = [
             _DerivedInput(column, derivation.making([column.name]), recipe)
             for column in input_columns(recipe.table, recipe.views)
@@ -35,6 +36,7 @@ class Deriver:
 
     def __call__(self, request: PredictRequest) -> PredictRequest:
         """Give a request whose rows have the model's inputs. The one that is passed in stays as it is."""
+        request = respelled(request, self._source)
         if not self._inputs and not self._derivation.rename:
             return request
         raw_context, *raw_rows = self._renamed([request.context, *request.rows])

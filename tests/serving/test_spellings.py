@@ -7,8 +7,15 @@ import numpy as np
 import polars as pl
 import pytest
 
+from adloom.features.settings import Fields, Source
+from adloom.features.sources.columns import field_columns
+from adloom.features.sources.derivation import Derivation
+from adloom.features.sources.frames import read_frame
+from adloom.infra.errors import DataRefused
 from adloom.serving.offline.batch import score_tables
 from adloom.serving.offline.unseen import UnseenKeys
+from adloom.serving.replica.respelling import respelled
+from adloom.serving.requests import PredictRequest, Refusal, as_sent
 
 TYPED = {"is_app": [True, False], "floor": [Decimal("1.50"), Decimal("0.25")], "site": [7, 8], "slot": [3, 3]}
 
@@ -27,7 +34,7 @@ def shipped(new_folder):
         model={"hidden": [8], "dim": 4},
     )
     derive = "source.derive={place: \"CONCAT(site, '/', slot)\"}"
-    assert folder.train(derive).outcome == "trained"
+    assert folder.train(derive, "source.null_values=[none]").outcome == "trained"
     assert folder.promote(derive, force=True).outcome == "promoted"
     return folder
 
@@ -43,6 +50,34 @@ def test_booleans_decimals_and_joined_keys_score_alike_in_every_spelling(shipped
     rows = [{"is_app": 1, "floor": 1.5, "site": 7.0, "slot": "3"}, {"is_app": "N", "floor": 0.25, "site": 8, "slot": 3}]
     answer = shipped.serve().post("/v1/models/m/predict", json={"rows": rows})
     assert answer.json()["scores"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_version_reads_its_sources_null_markers_in_a_frame_and_in_a_request(shipped):
+    model, row = shipped.load(), {"is_app": "none", "floor": 1.5, "site": 7, "slot": 3}
+    expected = pytest.approx(model.predict(pl.DataFrame([row | {"is_app": None}])), abs=1e-6)
+    assert model.predict(pl.DataFrame([row | {"is_app": "new"}])) != expected
+    assert model.predict(pl.DataFrame([row])) == expected
+    assert shipped.serve().post("/v1/models/m/predict", json={"rows": [row]}).json()["scores"] == expected
+
+
+@pytest.mark.parametrize(("spelling", "text"), [("brackets", "['auto', 'food']"), ("^", "auto^food")])
+def test_frames_and_requests_may_write_lists_and_nulls_as_the_source_does(spelling, text):
+    source = Source(path="a.csv", lists={"likes": spelling}, null_values=("NULL",), rename={"tags": "likes"})
+    rows = [{"tags": text, "site": "NULL"}, {"tags": "NULL", "site": "a"}]
+    columns = field_columns(Fields(categorical=("site",), lists=("likes",)))
+    typed = read_frame(pl.DataFrame(rows).to_pandas(), columns, Derivation.of(source), (), source)
+    assert [(site, as_sent(likes)) for site, likes in typed.rows()] == [(None, ["auto", "food"]), ("a", [])]
+    request = respelled(PredictRequest(rows, context={"likes": text}), source)
+    assert request.rows == [{"tags": ["auto", "food"], "site": None}, {"tags": None, "site": "a"}]
+    assert request.context == {"likes": ["auto", "food"]} and rows[0]["tags"] == text
+
+
+def test_a_list_that_is_cut_short_is_refused_in_a_frame_and_in_a_request():
+    source, rows = Source(path="a.csv", lists={"likes": "brackets"}), [{"likes": "['a']"}, {"likes": "['a', 'b"}]
+    with pytest.raises(DataRefused, match="Row 1 of the frame"):
+        read_frame(pl.DataFrame(rows), field_columns(Fields(lists=("likes",))), Derivation(), (), source)
+    with pytest.raises(Refusal, match=r"rows\[1\]"):
+        respelled(PredictRequest(rows), source)
 
 
 def test_predict_warns_of_an_input_that_is_mostly_unseen_unless_it_always_is(shipped):
