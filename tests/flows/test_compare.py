@@ -16,7 +16,8 @@ def test_compare_tests_each_variant_against_the_first_on_the_same_rows_and_regis
     folder.model(clicks())
     weak, strong = folder.json("compare", "m", "--vary", "numeric=[noise],[x]", "--seeds", 3)["variants"]
     scores = [[trial["auc"] for trial in variant["trials"]] for variant in (weak, strong)]
-    assert len(set(scores[1])) == 3 and strong["mean"] > weak["mean"] + 0.1
+    assert len({trial["logloss"] for trial in strong["trials"]}) == 3  # seeds can rank one input alike
+    assert strong["mean"] > weak["mean"] + 0.1
     assert strong["p_value"] == pytest.approx(ttest_ind(*scores, equal_var=False).pvalue)
     assert len({(trial["rows"], trial["positives"]) for trial in weak["trials"] + strong["trials"]}) == 1
     assert folder.registry.versions("m") == []
