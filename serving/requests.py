@@ -75,16 +75,25 @@ def as_key(value: Any) -> str | None:
 
 
 def as_items(value: Any) -> Items:
-    """A list of keys, an object of keys and their weights, or text such as "a|b"."""
+    """A list of keys or of weighted keys, an object of keys and their weights, or text such as "a|b"."""
     try:
         if isinstance(value, dict):
             pairs = [(as_key(key), as_number(weight)) for key, weight in value.items() if weight is not None]
         else:
             keys = value if isinstance(value, list) else (as_key(value) or "").split(LIST_SEPARATOR)
-            pairs = [(as_key(key), 1.0) for key in keys]
+            pairs = [_weighted(key) if isinstance(key, list | dict) else (key_of(key), 1.0) for key in keys]
     except TypeError:
         raise TypeError("a list of keys, or an object of keys and their weights") from None
     return [(key, weight) for key, weight in pairs if key]
+
+
+def _weighted(item: list[Any] | dict[str, Any]) -> tuple[str | None, float]:
+    """Read a list's item that has a weight, in the shapes that JSON Lines may have."""
+    match item:
+        case {"key": key, "weight": weight} | {"key": key, "value": weight} | [str(key), weight]:
+            if len(item) == 2 and weight is not None:
+                return as_key(key), as_number(weight)
+    raise TypeError
 
 
 def as_sent(value: Any) -> Any:

@@ -15,6 +15,7 @@ from ..values.numbers import numbers, row_weights
 from ..values.times import INSTANT as INSTANT
 from ..values.times import instants, optional_instants
 from ..values.types import Role, Typed, roles_of
+from .list_text import is_in_brackets, looks_printed
 
 if TYPE_CHECKING:
     from .derivation import Derivation
@@ -23,12 +24,11 @@ if TYPE_CHECKING:
 LABEL, TIME, GROUP, ROW_ID, WEIGHT = (RESERVED_PREFIX + n for n in ("label", "time", "group", "row", "weight"))
 CREATED = RESERVED_PREFIX + "created"
 
+_BRACKETS_ADVICE = "Fix the value. For text such as ['a', 'b'], set the source's `lists: {COLUMN: brackets}`."
 _LIST_ADVICE = (
-    "Fix the value. If it is a vector, list its elements under numeric, with `derive: {NAME_1: ARRAY_GET(NAME, 1)}`."
+    f"{_BRACKETS_ADVICE} If it is a vector, `derive` each number with ARRAY_GET, and list those under numeric."
 )
-_SEGMENTS_ADVICE = (
-    "Fix the value. In place of a vector of flags, write the segments' names, or a map of names to flags."
-)
+_SEGMENTS_ADVICE = f"{_BRACKETS_ADVICE} In place of a vector of flags, write the names, or a map of names to flags."
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Column:
     expected: str = "a single value"
     advice: str = "Fix the value."
     role: Role | None = "key"  # None takes a column of any type
-    refuses_vectors: bool = field(default=False, compare=False)  # a stored version may have learnt from one
+    # Whether to refuse lists that cannot be meant as keys. A stored version may have learnt from such, and scores them.
+    is_learnt_from: bool = field(default=False, compare=False)
     derivation: Derivation | None = field(default=None, hash=False)  # by default, the source's own
 
     @property
@@ -52,8 +53,11 @@ class Column:
         if self.role and self.role not in roles_of(raw.dtype):
             return self.blank(len(raw)), raw.is_not_null() if raw.count() else self.convert(_nulls(len(raw)))[1]
         values, bad = self.convert(raw)
-        if self.refuses_vectors and holds_vectors(raw):
-            return values, values.list.len() > 0
+        if self.is_learnt_from and self.role == "list":
+            if holds_vectors(raw):
+                return values, values.list.len() > 0
+            if raw.dtype == pl.String and looks_printed(raw):
+                return values, is_in_brackets(raw).fill_null(False)
         return values, bad
 
     def blank(self, rows: int) -> pl.Series:
@@ -131,7 +135,7 @@ def table_columns(table: Table, views: dict[str, View]) -> list[Column]:
 
 
 def _to_learn_from(columns: list[Column]) -> list[Column]:
-    return [replace(column, refuses_vectors=column.role == "list") for column in columns]
+    return [replace(column, is_learnt_from=True) for column in columns]
 
 
 def aggregated_column(rule: Aggregate) -> Column | None:

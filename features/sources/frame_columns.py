@@ -79,7 +79,7 @@ def _from_objects(name: str, objects: list[Any]) -> pl.Series:
 
 def _as_json(value: Any) -> Any:
     match value:
-        case np.float32() | np.float16():
+        case np.floating():  # through text, so that a float32's 0.1 is 0.1
             return float(str(value))
         case np.number() | np.bool_() | np.str_():
             return _as_json(value.item())

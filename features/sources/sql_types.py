@@ -133,7 +133,9 @@ def keys_in(raw: pl.Series) -> pl.Series:
 def _as_key(raw: pl.Series) -> pl.Series:
     """Blank text stays as it is, since `||` gives null if any part is."""
     if len(raw) <= _FEW_VALUES and raw.dtype == pl.String:  # as in a request, for which Python is quicker
-        return pl.Series(raw.name, [key_of(text) or text for text in raw.to_list()], pl.String)
+        texts = raw.to_list()
+        spelled = [key_of(text) or text for text in texts]
+        return raw if spelled == texts else pl.Series(raw.name, spelled, pl.String)
     keys = key_column(raw)
     return keys.fill_null(raw) if raw.dtype == pl.String and keys.null_count() > raw.null_count() else keys
 

@@ -58,9 +58,17 @@ components:
     numeric: {type: [number, boolean, "null"]}
     categorical: {type: [string, number, boolean, "null"]}
     list:
-      description: Keys, an object of keys and their weights, or text such as "a|b".
+      description: Keys, pairs of a key and its weight, an object of keys and their weights, or text such as "a|b".
       anyOf:
-        - {type: array, items: {$ref: "#/components/schemas/categorical"}}
+        - type: array
+          items:
+            anyOf:
+              - {$ref: "#/components/schemas/categorical"}
+              - {type: array, prefixItems: [{type: string}, {type: number}], minItems: 2, maxItems: 2}
+              - type: object
+                properties: {key: {$ref: "#/components/schemas/categorical"}, weight: {type: number}, value: {type: number}}
+                anyOf: [{required: [key, weight]}, {required: [key, value]}]
+                maxProperties: 2
         - {type: object, additionalProperties: {$ref: "#/components/schemas/numeric"}}
         - {$ref: "#/components/schemas/categorical"}
     Answer:

@@ -14,7 +14,7 @@ from ...features.sources.columns import Column, input_columns
 from ...features.sources.derivation import Derivation, Plan
 from ...features.sources.json_lines import column_of
 from ...features.sources.sql import EXACT_FLOATS, FormulaFailed
-from ...features.sources.sql_types import BOOLEAN, INTEGER, NUMBER, OTHER, TEXT, dtype_of, kind_of
+from ...features.sources.sql_types import BOOLEAN, INTEGER, KEY, NUMBER, OTHER, TEXT, dtype_of, kind_of
 from ...features.values.numbers import numbers
 from ..requests import PredictRequest, Refusal, as_sent
 from .respelling import respelled
@@ -128,6 +128,8 @@ class _DerivedInput:
             if wanted in (INTEGER, NUMBER, TEXT, BOOLEAN):
                 return pl.Series(name, values, dtype_of(wanted))
             kinds = {type(value) for value in values} - {type(None)}
+            if wanted == KEY and kinds in ({str}, {int}):
+                return pl.Series(name, values, pl.String if str in kinds else pl.Int64)
             if wanted is None and kinds == {int, float}:
                 return pl.Series(name, values, pl.Float64)
             if len(kinds) == 1 and (wanted in (None, OTHER) or kind_of(wanted) == "list"):

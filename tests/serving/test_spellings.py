@@ -15,7 +15,7 @@ from adloom.infra.errors import DataRefused
 from adloom.serving.offline.batch import score_tables
 from adloom.serving.offline.unseen import UnseenKeys
 from adloom.serving.replica.respelling import respelled
-from adloom.serving.requests import PredictRequest, Refusal, as_sent
+from adloom.serving.requests import PredictRequest, Refusal, as_items, as_sent
 
 TYPED = {"is_app": [True, False], "floor": [Decimal("1.50"), Decimal("0.25")], "site": [7, 8], "slot": [3, 3]}
 
@@ -70,6 +70,14 @@ def test_frames_and_requests_may_write_lists_and_nulls_as_the_source_does(spelli
     request = respelled(PredictRequest(rows, context={"likes": text}), source)
     assert request.rows == [{"tags": ["auto", "food"], "site": None}, {"tags": None, "site": "a"}]
     assert request.context == {"likes": ["auto", "food"]} and rows[0]["tags"] == text
+
+
+def test_a_request_may_weigh_its_keys_as_a_file_does():
+    for sent in ({"a": 0.5}, [["a", 0.5]], [{"weight": 0.5, "key": "a"}], [{"key": "a", "value": 0.5}]):
+        assert as_items(sent) == [("a", 0.5)]
+    for sent in ([["a", "b"]], [{"key": "a"}], [["a", None]]):
+        with pytest.raises(TypeError, match="a list of keys"):
+            as_items(sent)
 
 
 def test_a_list_that_is_cut_short_is_refused_in_a_frame_and_in_a_request():

@@ -191,6 +191,12 @@ def test_a_segment_whose_flag_is_off_is_no_label(labels):
     assert learnt(pa.table({"x": [1, 2], "y": labels}), numeric="x")[LABEL].to_list() == [["auto"], []]
 
 
+def test_a_printed_list_is_never_learnt_from_as_one_key():
+    with pytest.raises(DataRefused, match=r"Row 1 .* `lists: {COLUMN: brackets}`"):
+        learnt(pl.DataFrame({"x": [1, 2], "y": ["auto", "['auto', 'food']"]}), numeric="x")
+    assert learnt(pl.DataFrame({"x": [1], "y": ["(direct)"]}), numeric="x")[LABEL].to_list() == [["(direct)"]]
+
+
 def test_a_vector_is_never_learnt_from_as_keys():
     random = np.random.default_rng(0)
     rows = pl.DataFrame(
