@@ -82,7 +82,9 @@ def _from_iso(text: pl.Series) -> pl.Series:
 def _from_plain_iso(text: pl.Series) -> pl.Series:
     text = text.str.replace("T", " ", literal=True)
     values = pl.repeat(None, len(text), dtype=INSTANT, eager=True)
-    for pattern in _ISO_FORMATS:
+    # No text fits two patterns, so their order changes only how many passes are needed.
+    has_offset = re.search(r":.*[Zz+-]", next(iter(text.drop_nulls().head(1)), "")) is not None
+    for pattern in sorted(_ISO_FORMATS, key=lambda pattern: pattern.endswith("z") != has_offset):
         if values.null_count() > text.null_count():
             values = values.fill_null(_parsed(text, pattern))
     return values
