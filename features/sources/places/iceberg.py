@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -108,5 +109,8 @@ class _S3Object(InputFile):
         return len(self) >= 0
 
     def open(self, seekable: bool = True) -> InputStream:
+        # In Arrow's own memory, since its threads may let go of a buffer while Python is shutting down.
+        content = pa.BufferOutputStream()
         with s3_failures(self.location), naming_archived(self.location):
-            return pa.BufferReader(self._client.get_object(**self._address)["Body"].read())
+            shutil.copyfileobj(self._client.get_object(**self._address)["Body"], content)
+        return pa.BufferReader(content.getvalue())
