@@ -7,7 +7,7 @@ ARG TORCH_INDEX=""
 COPY constraints.txt /source/
 RUN pip install --no-cache-dir --constraint /source/constraints.txt ${TORCH_INDEX:+--index-url $TORCH_INDEX} torch
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[postgres]' && rm -rf /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[postgres,delta,iceberg]' && rm -rf /source
 
 RUN useradd --create-home --uid 1000 adloom && install --directory --owner adloom /state /project
 USER adloom

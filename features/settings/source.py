@@ -79,7 +79,9 @@ class Source(Spelling, Place):
 
 class Timestamp(Section):
     column: str
-    format: str | None = None  # a strftime pattern, or epoch_s, epoch_ms, epoch_us, excel; by default ISO 8601
+    format: str | None = (
+        None  # a strftime pattern, or epoch_s, epoch_ms, epoch_us, epoch_ns, excel; by default ISO 8601
+    )
 
     @classmethod
     def _expand(cls, given: Any) -> Any:

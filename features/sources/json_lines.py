@@ -115,7 +115,8 @@ def _lenient_row(line: str, place: str) -> dict[str, Any]:
 def _items(value: Any) -> list[dict[str, Any]]:
     """An item that is not a key with a number gets no weight, which is reported as a fault in its row."""
     if isinstance(value, dict):
-        return [{"key": key, "weight": w if isinstance(w, int | float) else None} for key, w in value.items()]
+        weights = {key: weight for key, weight in value.items() if weight is not None}  # a struct's absent keys
+        return [{"key": key, "weight": w if isinstance(w, int | float) else None} for key, w in weights.items()]
     keys = value if isinstance(value, list) else str(value).split(LIST_SEPARATOR)
     return [_pair(key) if isinstance(key, list | dict) else {"key": key_of(key), "weight": 1.0} for key in keys]
 

@@ -16,12 +16,14 @@ from ...infra.workspace import Workspace
 from ..labels import first_events, log_columns
 from ..settings import Source, View
 from ..sources.columns import INSTANT, TIME, Column, known_at, view_columns
+from ..sources.derivation import Derivation
 from ..sources.files import fingerprint, list_files, list_source
 from ..sources.periods import Period
 from ..sources.places.errors import SourceUnavailable
 from ..sources.places.reads import read_once
 from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
+from ..sources.sql import Formula
 from ..sources.stored_file import LINE
 from ..validation.checks import Check, CheckResult, refusal, source_checks
 from ..validation.strays import CLOCK_SLACK
@@ -84,11 +86,13 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datet
     logs = {column: label.log for column, label in view.labels.items() if label.log}
     with tempfile.TemporaryDirectory(dir=workspace.folder("scratch")) as scratch:
         folder = Path(scratch) / "rows"
-        files, checks = _read(workspace, view.source, view_columns(view), folder)
+        files, checks = _read(workspace, view.source, view_columns(view), folder, _derivation(view.source, stored))
         log_folders = {column: Path(scratch) / f"log-{index}" for index, column in enumerate(logs)}
         log_files = {}
         for column, log in logs.items():
-            log_files[column], log_checks = _read(workspace, log.source, log_columns(log), log_folders[column])
+            log_files[column], log_checks = _read(
+                workspace, log.source, log_columns(log), log_folders[column], Derivation.of(log.source)
+            )
             checks += log_checks
         results = judge(checks)
         if refusal(results):
@@ -112,7 +116,10 @@ def refresh_snapshot(workspace: Workspace, name: str, view: View, present: datet
             if not view.timestamp:
                 rows = rows.with_columns(pl.lit(ALWAYS, INSTANT).alias(TIME))
             with staged(snapshot_path(workspace, name, view)) as draft:
-                rows.sink_parquet(draft, compression="lz4", metadata={"fingerprint": content, "read_at": str(read_at)})
+                assert files[0].derivation
+                derivation = files[0].derivation.model_dump_json()
+                metadata = {"fingerprint": content, "read_at": str(read_at), "derivation": derivation}
+                rows.sink_parquet(draft, compression="lz4", metadata=metadata)
     return results
 
 
@@ -140,11 +147,22 @@ def view_age_checks(workspace: Workspace, name: str, view: View, present: dateti
     return checks
 
 
+def _derivation(source: Source, stored: dict[str, str]) -> Derivation:
+    """Keep the types in which the last copy's SQL saw its columns, so that models go on getting the keys they know."""
+    if "derivation" in stored:
+        return Derivation.model_validate_json(stored["derivation"])
+    is_from_first_release = bool(stored)
+    formulas = {name: Formula(sql=sql, is_typed_by_values=is_from_first_release) for name, sql in source.derive.items()}
+    return Derivation(rename=source.rename, formulas=formulas)
+
+
 def _read(
-    workspace: Workspace, source: Source, columns: Sequence[Column], folder: Path
+    workspace: Workspace, source: Source, columns: Sequence[Column], folder: Path, derivation: Derivation
 ) -> tuple[list[SourceFile], list[Check]]:
     """Copy a source into a folder, and give its files and the checks of its structure."""
-    files = [SourceFile(path, source) for path in list_files(source, workspace.root)]
+    paths = list_files(source, workspace.root)
+    fitted = SourceFile(paths[0], source, derivation=derivation).fitted_derivation()
+    files = [SourceFile(path, source, derivation=fitted) for path in paths]
     profile = take_snapshot(files, columns, folder, source.name, keep=Period(excluded=source.exclude).holds)
     return files, list(source_checks(profile))
 

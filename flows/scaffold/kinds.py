@@ -66,7 +66,7 @@ def kind_of(values: pl.Series) -> Kind:
         if TIME_NAME.search(values.name) and time_formats(values, numbers_too=True):
             return "time"
         is_named_as_id = is_id_name(values.name) and (not has_fractions or values.name.lower().endswith("version"))
-        is_spelled_as_id = keys.str.contains(r"^(0\d+|-?\d{16,}|true|false)$").any()
+        is_spelled_as_id = keys.str.contains(r"^(0\d+|-?\d{16,}|true|false|t|f)$").any()
         return "categorical" if is_named_as_id or is_spelled_as_id else "numeric"
     if instants(None, keys)[0].count() >= MOSTLY * len(keys) or time_formats(values):
         return "time"
