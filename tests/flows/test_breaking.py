@@ -64,7 +64,7 @@ def test_an_interrupt_that_a_library_turns_into_its_own_error_is_still_an_interr
 FILLING = """
 mount -t tmpfs -o size=20m small "$ADLOOM_STATE" && "$0" train >/dev/null 2>&1 || exit
 for left in 0 150 1000; do
-    fallocate -l $(($(df --output=avail "$ADLOOM_STATE" | tail -1) - left))K "$ADLOOM_STATE/filler"
+    head -c 20M /dev/zero >"$ADLOOM_STATE/filler" 2>/dev/null; truncate --size=-${left}K "$ADLOOM_STATE/filler"
     "$0" train 2>&1; echo "status $?"; rm "$ADLOOM_STATE/filler"
 done
 "$0" train 2>&1 && "$0" evaluate m rows.parquet --version 1
