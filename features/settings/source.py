@@ -79,9 +79,8 @@ class Source(Spelling, Place):
 
 class Timestamp(Section):
     column: str
-    format: str | None = (
-        None  # a strftime pattern, or epoch_s, epoch_ms, epoch_us, epoch_ns, excel; by default ISO 8601
-    )
+    # A strftime pattern, or epoch_s, epoch_ms, epoch_us, epoch_ns or excel. The default is ISO 8601.
+    format: str | None = None
 
     @classmethod
     def _expand(cls, given: Any) -> Any:

@@ -46,8 +46,11 @@ class Derivation(Section):
     formulas: dict[str, Formula] = {}  # noqa: RUF012
 
     @classmethod
-    def of(cls, source: Source) -> Derivation:
-        return cls(rename=source.rename, formulas={name: Formula(sql=sql) for name, sql in source.derive.items()})
+    def of(cls, source: Source, *, is_typed_by_values: bool = False) -> Derivation:
+        formulas = {
+            name: Formula(sql=sql, is_typed_by_values=is_typed_by_values) for name, sql in source.derive.items()
+        }
+        return cls(rename=source.rename, formulas=formulas)
 
     @property
     def ingredients(self) -> dict[str, str | None]:

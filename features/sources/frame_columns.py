@@ -88,7 +88,7 @@ def _as_json(value: Any) -> Any:
         case np.ndarray() | list() | tuple() | set() | frozenset():
             return [_as_json(item) for item in value]
         case dict():
-            return {str(_as_json(key)): _as_json(weight) for key, weight in value.items() if weight is not None}
+            return {str(_as_json(key)): _as_json(weight) for key, weight in value.items()}
         case Decimal():
             return None if value.is_nan() else format(value, "f")
         case bytes() | timedelta():

@@ -23,7 +23,6 @@ from ..sources.places.errors import SourceUnavailable
 from ..sources.places.reads import read_once
 from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
-from ..sources.sql import Formula
 from ..sources.stored_file import LINE
 from ..validation.checks import Check, CheckResult, refusal, source_checks
 from ..validation.strays import CLOCK_SLACK
@@ -152,8 +151,7 @@ def _derivation(source: Source, stored: dict[str, str]) -> Derivation:
     if "derivation" in stored:
         return Derivation.model_validate_json(stored["derivation"])
     is_from_first_release = bool(stored)
-    formulas = {name: Formula(sql=sql, is_typed_by_values=is_from_first_release) for name, sql in source.derive.items()}
-    return Derivation(rename=source.rename, formulas=formulas)
+    return Derivation.of(source, is_typed_by_values=is_from_first_release)
 
 
 def _read(

@@ -12,9 +12,9 @@ from .zones import ZONE, in_utc
 
 INSTANT = pl.Datetime("us", "UTC")
 EXCEL = "excel"
+EXCEL_DAYS_TO_1970 = 25_569  # a spreadsheet's dates are days since 1899-12-30
+TICKS_PER_SECOND = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
 
-_EXCEL_DAYS_TO_1970 = 25_569  # a spreadsheet's dates are days since 1899-12-30
-_TICKS_PER_SECOND = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
 _LAST_EPOCH_SECOND = 10**10  # in the year 2286. Beyond it, the unit is wrong.
 _LIKELY_EPOCH_SECONDS = (10**9, 25 * 10**8)  # 2001 to 2049
 _CALENDAR_SECONDS = (-62_135_596_800, 253_402_300_799)  # the years 1 to 9999, which are all that Python can hold
@@ -27,9 +27,9 @@ def instants(pattern: str | None, raw: pl.Series) -> Typed:
     if isinstance(raw.dtype, pl.Datetime | pl.Date):
         values = _from_typed(raw)
     elif pattern == EXCEL:
-        values = _from_epoch(((numbers(raw)[0] - _EXCEL_DAYS_TO_1970) * 86_400).round(), 1)
-    elif pattern in _TICKS_PER_SECOND:
-        values = _from_epoch(raw, _TICKS_PER_SECOND[pattern])
+        values = _from_epoch(((numbers(raw)[0] - EXCEL_DAYS_TO_1970) * 86_400).round(), 1)
+    elif pattern in TICKS_PER_SECOND:
+        values = _from_epoch(raw, TICKS_PER_SECOND[pattern])
     elif pattern:
         values = _from_pattern(key_column(raw), pattern)
     else:
@@ -47,7 +47,7 @@ def optional_instants(pattern: str | None, raw: pl.Series) -> Typed:
 def _from_typed(raw: pl.Series) -> pl.Series:
     """A database's `infinity` is stored as the largest number that the type holds, and is no time."""
     if isinstance(raw.dtype, pl.Datetime):
-        seconds = raw.to_physical() // _TICKS_PER_SECOND[f"epoch_{raw.dtype.time_unit}"]
+        seconds = raw.to_physical() // TICKS_PER_SECOND[f"epoch_{raw.dtype.time_unit}"]
     else:
         seconds = raw.to_physical().cast(pl.Int64) * 86_400
     return _only_where(seconds.is_between(*_CALENDAR_SECONDS), raw).cast(INSTANT)
@@ -57,7 +57,7 @@ def _from_epoch(raw: pl.Series, ticks_per_second: int) -> pl.Series:
     """A number is no time if it lies in January 1970, and would be a likely time in a coarser unit."""
     ticks = numbers(raw)[0]
     is_meant = ticks.abs() < float(_LAST_EPOCH_SECOND * ticks_per_second)
-    for coarser in _TICKS_PER_SECOND.values():
+    for coarser in TICKS_PER_SECOND.values():
         if coarser < ticks_per_second:
             is_meant &= ~(ticks / coarser).is_between(*_LIKELY_EPOCH_SECONDS)
     if ticks_per_second > 10**6:  # a float cannot hold nanoseconds

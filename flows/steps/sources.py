@@ -23,7 +23,7 @@ from .run import OpenRun
 def source_files(run: OpenRun, period: Period) -> dict[int, list[SourceFile]]:
     """By part. A file that is named for validation or holdout is never trained on, even if the source covers it."""
     source, named = run.table.source, _named_files(run)
-    training = listed_training_files(run, period)
+    training = _files_apart_from(named, run, period)
     if period.start and (timestamp := run.table.timestamp):
         cache = run.workspace.folder("file-times")
         training = [file for file in training if (newest_time(file, timestamp, cache) or period.start) >= period.start]
@@ -34,8 +34,12 @@ def source_files(run: OpenRun, period: Period) -> dict[int, list[SourceFile]]:
 
 def listed_training_files(run: OpenRun, period: Period) -> list[SourceFile]:
     """Give the source's files that are at hand, with those before the window, and without the split's named ones."""
+    return _files_apart_from(_named_files(run), run, period)
+
+
+def _files_apart_from(named: dict[int, list[SourceFile]], run: OpenRun, period: Period) -> list[SourceFile]:
     source = run.table.source
-    taken = [file.path.resolve() for files in _named_files(run).values() for file in files]
+    taken = [file.path.resolve() for files in named.values() for file in files]
     training = [SourceFile(file, source) for file in source_listing(run, period).files if file.resolve() not in taken]
     if not training or len(set(taken)) < len(taken):
         raise DataRefused("split: the source, the validation and the holdout must be different files.")

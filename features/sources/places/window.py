@@ -15,12 +15,11 @@ import polars as pl
 
 from ....infra.errors import DataRefused
 from ...settings import Source, Timestamp
+from ...values.times import EXCEL, EXCEL_DAYS_TO_1970, TICKS_PER_SECOND
 from ..columns import time_column
 
 ZONE_MARGIN = timedelta(days=1)  # a stored time may be in any zone
 _REST = timedelta(days=7)  # of rows before a pause, by which the checks know a stray after it
-_UNITS_PER_SECOND = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
-_EXCEL_DAY_ZERO = date(1899, 12, 30)
 _SORTABLE_DAY = re.compile(r"%F|%Y([-/.]?)%m\1%d")
 _SORTABLE_DIGITS = re.compile(r"%Y%m%d(%H(%M(%S)?)?)?")
 
@@ -81,10 +80,10 @@ class Window:
             return time.strftime(day[0]) if day else None
         if not pattern or not issubclass(kind, int | float | Decimal):
             return None
-        if pattern in _UNITS_PER_SECOND:
-            return int(time.timestamp()) * _UNITS_PER_SECOND[pattern]
-        if pattern == "excel":
-            return (time.date() - _EXCEL_DAY_ZERO).days
+        if pattern in TICKS_PER_SECOND:
+            return int(time.timestamp()) * TICKS_PER_SECOND[pattern]
+        if pattern == EXCEL:
+            return (time.date() - date(1970, 1, 1)).days + EXCEL_DAYS_TO_1970
         return int(time.strftime(pattern)) if _SORTABLE_DIGITS.fullmatch(pattern) else None
 
     def times_of(self, stored: Sequence[Any]) -> list[datetime]:
