@@ -17,9 +17,9 @@ from adloom.features.validation import expectations
 from adloom.flows.demo.simulator import Market
 from adloom.flows.operations.acceptance import accept_run
 from adloom.flows.project.file import load_project
-from adloom.flows.steps.run import OpenRun, conduct
+from adloom.flows.steps.run import OpenRun, execute_run
 from adloom.flows.steps.validate import validate
-from adloom.infra import story
+from adloom.infra import progress
 from adloom.infra.errors import DataRefused
 from adloom.infra.registry import Registry, RunReport
 
@@ -106,15 +106,15 @@ def passes(folder: Path, remember: bool) -> bool:
     """With `remember`, the check is a recorded run, whose data sets what is normal if it passes."""
     project = load_project(folder)
     if remember:
-        with story.silenced():
-            report = conduct(project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
+        with progress.silenced():
+            report = execute_run(project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
         if report.outcome == "refused":
             print(f"A clean day was refused. {report.reasons[0]}")
         return report.outcome != "refused"
     run = OpenRun(project, "m")
     shutil.rmtree(run.folder, ignore_errors=True)
     try:
-        with story.silenced():
+        with progress.silenced():
             return bool(validate(run))
     except DataRefused:
         return False

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from ..infra.ahead import thread_map
 from ..infra.settings import Section
+from ..infra.threads import thread_map
 from .encoding.frames import rows_of
 from .encoding.hashing import HASH_NAME, combine
 from .settings import Fields, Table, View, entity_columns

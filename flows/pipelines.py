@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..infra import story
+from ..infra import progress
 from ..infra.errors import UsageError
 from ..infra.registry import RunReport, Version
-from ..trainers.job import Job
+from ..trainers.job import TrainingJob
 from ..trainers.loop.fit import Epoch
 from .engines.owner import Engines
 from .gate.verdict import Verdict
@@ -34,7 +34,7 @@ def plain[Function: Callable[..., Any]](function: Function, /) -> Function:
 def quick_train(run: OpenRun) -> RunReport:
     """Check, fit, evaluate and register, in this process."""
     if run.settings.train.workers > 1:
-        story.say("`adloom train` uses one worker. `adloom run` uses train.workers, on Ray.")
+        progress.say("`adloom train` uses one worker. `adloom run` uses train.workers, on Ray.")
     run.fingerprint = fingerprint_of(run)
     parts = split_and_join(run, validate(run, rivals(run)[:1]))
     version = register(run, fit(run, encode(run, parts)), parts)
@@ -49,7 +49,7 @@ def retrain_and_ship(run: OpenRun, engines: Engines, step: Wrap) -> RunReport:
     if settled:
         return settled
 
-    def on_ray(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
+    def on_ray(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> None:
         engines.connect_ray()
         from ..trainers.ray_train import Cluster, run_job_on_ray
         from ..trainers.ray_worker import SMALL_BATCH

@@ -1,7 +1,7 @@
 """Results in words."""
 
+from ..infra.formatting import figure
 from ..infra.registry import Metrics, RunReport
-from ..infra.words import figure
 
 _HEADLINE = {"auc": "AUC", "macro_auc": "macro AUC", "precision_at_1": "precision at 1", "logloss": "log loss"}
 

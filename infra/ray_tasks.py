@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from .ahead import lagging
 from .errors import Unreachable
+from .threads import lagging
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 IN_FLIGHT = 16  # blocks

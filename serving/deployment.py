@@ -13,8 +13,8 @@ from ray.serve.config import BackpressureConfig
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..infra.collector import collect_less_often
 from ..infra.errors import AdloomError
+from ..infra.garbage_collection import collect_less_often
 from ..infra.processes import yield_to_scoring
 from ..infra.ray_deadlines import START_S, lengthen_serve_constants
 from ..infra.ray_node import on_this_node

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from ..features.settings import Duration, Names
+from ..features.settings import Names
+from ..infra.durations import Duration
 from ..infra.registry import Registry
 from ..infra.settings import Section
 
@@ -67,7 +68,7 @@ class ModelPlan(BaseModel, frozen=True):
     monitor: MonitorSettings = MonitorSettings()
 
 
-class Plan(BaseModel, frozen=True):
+class ServingPlan(BaseModel, frozen=True):
     """What replicas and the dashboard need of the project file, which their machine may not have."""
 
     name: str = "adloom"
@@ -76,7 +77,7 @@ class Plan(BaseModel, frozen=True):
     prefect_url: str | None = None
 
     @classmethod
-    def stored(cls, registry: Registry) -> Plan:
+    def stored(cls, registry: Registry) -> ServingPlan:
         return cls.model_validate(registry.note("plan") or {})
 
     def store(self, registry: Registry) -> None:

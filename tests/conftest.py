@@ -26,7 +26,7 @@ from adloom.flows.engines.owner import Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project.file import load_project
 from adloom.flows.project.plan import plan_of
-from adloom.flows.steps.run import OpenRun, conduct
+from adloom.flows.steps.run import OpenRun, execute_run
 from adloom.flows.steps.validate import validate
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry, RunReport
@@ -90,7 +90,7 @@ class Folder:
         return Registry(self.project.workspace)
 
     def train(self, *overrides, model="m"):
-        return conduct(load_project(self.root, model, overrides), model, quick_train)
+        return execute_run(load_project(self.root, model, overrides), model, quick_train)
 
     def rows(self, *overrides):
         """The model's checked, typed and labelled rows."""
@@ -100,7 +100,7 @@ class Folder:
 
     def check(self):
         """A recorded run that stops after the data checks."""
-        return conduct(self.project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
+        return execute_run(self.project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
 
     def load(self, model="m", version="latest"):
         return load_model(model, version, self.root)
@@ -143,7 +143,7 @@ class Folder:
     def promote(self, *overrides, version="latest", force=False, model="m"):
         self.serve()
         project = load_project(self.root, model, overrides)
-        return conduct(
+        return execute_run(
             project,
             model,
             lambda run: promote_stored(run, self.engines, str(version), force, "a test" * force),

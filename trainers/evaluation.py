@@ -12,7 +12,7 @@ from ..features.sources.columns import GROUP, LABEL, WEIGHT, with_constants
 from ..features.sources.snapshot import count_rows, thinned
 from ..infra.registry import Metrics
 from .bundle import Bundle
-from .manifest import Profile
+from .manifest import TrafficProfile
 from .metrics.click import click_metrics
 from .metrics.curves import curves
 from .metrics.probability import sigmoid
@@ -57,7 +57,7 @@ def evaluate(bundle: Bundle, rows: pl.LazyFrame) -> Evaluation:
     return Evaluation(metrics, tuple(aucs), tuple(map(len, scored.positives)), curves(scored))
 
 
-def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> Profile:
+def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> TrafficProfile:
     """What live requests are compared with, so inputs that only training has take their serving values."""
     sample = thinned(rows, PROFILE_ROWS)
     raw = rows_of(with_constants(sample, bundle.manifest.recipe.table), bundle.fields)
@@ -66,7 +66,7 @@ def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> Profile:
     for block, logits in zip(blocks(len(raw)), predict_logits(bundle.network, encoded), strict=True):
         spread.add(raw[block], encoded[block], sigmoid(logits))
     fields = dict(zip(bundle.fields.names, spread.fields.tolist(), strict=True))
-    return Profile(edges=edges, fields=fields, scores=spread.scores.tolist())
+    return TrafficProfile(edges=edges, fields=fields, scores=spread.scores.tolist())
 
 
 def group_numbers(rows: pl.LazyFrame) -> np.ndarray | None:

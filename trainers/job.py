@@ -23,7 +23,7 @@ SUMMARY = "summary.json"
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     shape: Shape
     settings: Training
     training: Path
@@ -34,7 +34,7 @@ class Job:
     device: Device | None = None  # chosen beforehand for all of Ray's workers; otherwise the trainer chooses
 
 
-def run_job(job: Job, output: Path, report: Callable[[Epoch], None]) -> None:
+def run_job(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> None:
     """Writes the weights, and a summary with the epochs, the thresholds and the device."""
     validation, start, checkpoints = open_shard(job.validation), None, job.checkpoints
     if job.start:

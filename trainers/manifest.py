@@ -20,7 +20,7 @@ from .settings import Training
 FORMAT = 3
 
 
-class Profile(BaseModel, frozen=True):
+class TrafficProfile(BaseModel, frozen=True):
     """Histograms of a sample of the holdout, in the bins of `profile.py`."""
 
     edges: list[list[float]] = []  # per numeric field
@@ -37,7 +37,7 @@ class Manifest(BaseModel, frozen=True):
     label_aucs: tuple[float | None, ...] = ()  # per segment, on the holdout
     label_positives: tuple[int, ...] = ()
     curves: dict[str, list[float]] = {}  # ROC and calibration, on the holdout
-    profile: Profile = Profile()
+    profile: TrafficProfile = TrafficProfile()
     epochs: tuple[dict[str, float], ...] = ()
     lineage: dict[str, Any] = {}
 

@@ -11,7 +11,7 @@ from ray.exceptions import RayError
 from ray.experimental.internal_kv import _internal_kv_get
 from ray.util.placement_group import placement_group, remove_placement_group
 
-from ..infra import story
+from ..infra import progress
 from ..infra.errors import AdloomError, UsageError
 from .loop.device import Device, first_sentence, probe_gpu, require_setting
 from .settings import Training
@@ -41,7 +41,7 @@ def choose_device_on_ray(settings: Training, *, reserved_cpus: int, can_grow: bo
 def _require(resource: str, workers: int, *, reserved: int, can_grow: bool) -> None:
     needed = workers + reserved
     if can_grow and _total(resource) < needed:
-        story.say(f"  Asking the Ray cluster for {needed} {resource}(s). It has {_total(resource)}.")
+        progress.say(f"  Asking the Ray cluster for {needed} {resource}(s). It has {_total(resource)}.")
         _ask_for(resource, needed, patience_s=WAIT_FOR_A_START_S)
     if (total := _total(resource)) >= needed:
         return
@@ -56,7 +56,7 @@ def _require(resource: str, workers: int, *, reserved: int, can_grow: bool) -> N
 
 def _gpu_from_autoscaler(workers: int) -> Device:
     """An autoscaler does not tell which machines it could start, so the only way to find out is to ask for one."""
-    story.say("  Asking the Ray cluster's autoscaler for a GPU. `train.device: cpu` skips this.")
+    progress.say("  Asking the Ray cluster's autoscaler for a GPU. `train.device: cpu` skips this.")
     _ask_for("GPU", workers, patience_s=AUTOSCALER_ANSWERS_S)
     gpus = _total("GPU")
     if gpus >= workers:

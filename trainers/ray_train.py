@@ -21,7 +21,7 @@ from ..infra.errors import AdloomError
 from ..infra.ray_node import on_this_node
 from ..infra.storage import fetch_folder, remove_folder, store_folder
 from ..infra.workspace import Workspace
-from .job import Job
+from .job import TrainingJob
 from .loop.fit import Epoch
 from .ray_resources import choose_device_on_ray
 from .ray_worker import FOLDERS, Assignment, work
@@ -36,7 +36,7 @@ class Cluster:
     reserved_cpus: int  # by serving, for good
 
 
-def run_job_on_ray(job: Job, output: Path, report: Callable[[Epoch], None], cluster: Cluster | None) -> None:
+def run_job_on_ray(job: TrainingJob, output: Path, report: Callable[[Epoch], None], cluster: Cluster | None) -> None:
     """As `run_job`. Ray must be connected."""
     reserved_cpus = cluster.reserved_cpus if cluster else 0
     device = choose_device_on_ray(job.settings, reserved_cpus=reserved_cpus, can_grow=cluster is not None)

@@ -13,13 +13,13 @@ import ray
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
 
-from ..infra.collector import collect_less_often
 from ..infra.errors import AdloomError
+from ..infra.garbage_collection import collect_less_often
 from ..infra.storage import fetch_folder, store_folder
 from ..infra.workspace import Workspace
 
 if TYPE_CHECKING:
-    from .job import Job
+    from .job import TrainingJob
 
 SMALL_BATCH = 1024
 DONE = "done"
@@ -28,7 +28,7 @@ FOLDERS = ("training", "validation", "start")  # of a job
 
 @dataclass(frozen=True)
 class Assignment:
-    job: "Job"
+    job: "TrainingJob"
     output: Path
     stored: tuple[Workspace, str] | None = None  # on a cluster, the key under which the job's folders and output are
 
@@ -64,7 +64,7 @@ def work(config: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _here(assignment: Assignment, first: bool) -> Iterator[tuple["Job", Path]]:
+def _here(assignment: Assignment, first: bool) -> Iterator[tuple["TrainingJob", Path]]:
     job = assignment.job
     with tempfile.TemporaryDirectory() as scratch:
         if not assignment.stored:

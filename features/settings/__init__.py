@@ -4,14 +4,13 @@ from .fields import Fields
 from .labels import LabelLog, LateLabel
 from .source import Source, Timestamp
 from .table import Classes, Table, all_fields
-from .values import RESERVED_PREFIX, Duration, Instant, Names, is_usable
+from .values import RESERVED_PREFIX, Instant, Names, is_usable
 from .view import Aggregate, View, entity_columns
 
 __all__ = [
     "RESERVED_PREFIX",
     "Aggregate",
     "Classes",
-    "Duration",
     "Fields",
     "Instant",
     "LabelLog",

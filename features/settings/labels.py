@@ -4,9 +4,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from ...infra.durations import Duration
 from ...infra.settings import Section
 from .source import Source, Timestamp
-from .values import Duration, Names
+from .values import Names
 
 
 class LabelLog(Section):

@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ...infra.durations import Duration
 from ...infra.settings import Section, reject_unknown
 from .spelling import Spelling
-from .values import Duration, Instant
+from .values import Instant
 
 
 class Place(Section):

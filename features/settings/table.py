@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from ...infra.durations import Duration
 from ...infra.settings import Section
 from .fields import Fields
 from .labels import LabelLog
 from .source import Source, Timestamp
 from .spelling import NumberMarks
-from .values import Duration, Expectations, Fraction, Names, is_number
+from .values import Expectations, Fraction, Names, is_number
 from .view import View
 
 

@@ -1,21 +1,12 @@
 """The kinds of value that sections share."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 RESERVED_PREFIX = "_adloom_"
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def _duration(given: Any) -> Any:
-    if match := re.fullmatch(r"(\d{1,6})([smhdw])", str(given)):
-        return timedelta(**{_UNITS[match[2]]: int(match[1])})
-    if isinstance(given, timedelta) or str(given).startswith("P"):  # as stored in a bundle
-        return given
-    raise ValueError(f'"{given}" is not a duration. Write a number and a unit, such as 90s, 15m, 6h, 30d or 2w')
 
 
 def is_usable(name: str) -> bool:
@@ -31,7 +22,6 @@ def _listed(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0))]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Instant = Annotated[datetime, AfterValidator(lambda given: given.replace(tzinfo=given.tzinfo or UTC).astimezone(UTC))]
 Expectations = tuple[dict[str, dict[str, Any]], ...]  # each is {a name in Great Expectations: its arguments}

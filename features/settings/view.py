@@ -5,11 +5,12 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from ...infra.durations import Duration
 from ...infra.settings import Section, reject_unknown
 from .fields import Fields
 from .labels import LateLabel
 from .source import Source, Timestamp
-from .values import Duration, Expectations, Names
+from .values import Expectations, Names
 
 DEFAULT_REFRESH = timedelta(hours=1)
 WHOLE_EVENT = "*"  # under `labels`: that there is an event at all is known only later

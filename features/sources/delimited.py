@@ -15,8 +15,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from ...infra.ahead import ahead
 from ...infra.errors import DataRefused
+from ...infra.threads import prefetch
 from ..settings import Source
 from ..settings.spelling import DEFAULT_NULL_VALUES
 from .dialect import Dialect, count_of
@@ -94,7 +94,7 @@ def read(file: Path, source: Source, wanted: Sequence[str], label: str | None = 
     )
     header_rows = int(has_header)
     try:
-        for block in ahead(_blocks(file, dialect, source.skip_lines)):
+        for block in prefetch(_blocks(file, dialect, source.skip_lines)):
             reading = pyarrow.csv.ReadOptions(column_names=positions, block_size=len(block) + 1, use_threads=False)
             table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, _parsing(dialect), converting)
             if source.quote is None and _has_more_rows_without_quoting(block, dialect, len(names), len(table)):

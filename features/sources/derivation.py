@@ -15,7 +15,7 @@ from .sql import Formula
 
 
 @dataclass(frozen=True)
-class Plan:
+class DerivationPlan:
     """How to get some columns from rows that have certain others. All names are those after `rename`."""
 
     read: tuple[str, ...]  # taken from the rows
@@ -31,7 +31,7 @@ class Plan:
             frame = pl.DataFrame(frame.to_dict() | {name: formula.evaluate(frame)})
         return frame
 
-    def fitted(self, sample: pl.DataFrame) -> Plan:
+    def fitted(self, sample: pl.DataFrame) -> DerivationPlan:
         """Give each formula its types, from the rows as that formula finds them."""
         formulas: dict[str, Formula] = {}
         for name, formula in self.formulas.items():
@@ -73,7 +73,7 @@ class Derivation(Section):
                 renamed.setdefault(new, old)
         return {name: name for name in stored if name not in renamed.values()} | renamed
 
-    def plan(self, wanted: Sequence[str], present: Collection[str], optional: Collection[str] = ()) -> Plan:
+    def plan(self, wanted: Sequence[str], present: Collection[str], optional: Collection[str] = ()) -> DerivationPlan:
         """Work out how to get the wanted columns from rows that have those `present`.
 
         Rows that lack a formula's columns may bring its result instead, if that has a name of its own. Under the name
@@ -92,7 +92,7 @@ class Derivation(Section):
                 computed.add(name)
                 known.add(name)
         formulas, raw = self._needed([name for name in wanted if name in known], among=computed)
-        return Plan(
+        return DerivationPlan(
             read=tuple(name for name in raw if name in present),
             blank=tuple(name for name in raw if name not in present),
             formulas=formulas,

@@ -7,16 +7,16 @@ from functools import cached_property
 
 import polars as pl
 
-from ...infra.ahead import ahead, thread_map
 from ...infra.errors import DataRefused
 from ...infra.settings import suggest
+from ...infra.threads import prefetch, thread_map
 from ..settings import RESERVED_PREFIX
 from ..settings.spelling import NumberMarks
 from ..values.lists import WEIGHTED_LIST
 from ..values.times import instants
 from ..values.types import UNREADABLE
 from .columns import TIME, Column
-from .derivation import Derivation, Plan
+from .derivation import Derivation, DerivationPlan
 from .sql import Formula, FormulaFailed
 from .sql_types import BOOLEAN, keys_in, read_as
 from .stored_file import LINE, StoredFile
@@ -139,7 +139,7 @@ class SourceFile(StoredFile):
             for column, plan in plans.items()
         }
         wanted = [*(column.name for column in own), *(name for names in sources.values() for name in names.values())]
-        for raw in ahead(self.raw(list(dict.fromkeys(wanted)))):
+        for raw in prefetch(self.raw(list(dict.fromkeys(wanted)))):
             kept = raw.filter(keep(time.typed(raw[time.name])[0])) if keep and time else raw
             frame, misfits = convert(kept, own)
             typed = frame.get_columns()
@@ -169,7 +169,7 @@ class SourceFile(StoredFile):
     def _stored_name(self, name: str, derivation: Derivation | None = None) -> str:
         return (derivation.stored_names(self.stored_columns) if derivation else self._own_names)[name]
 
-    def _plan(self, wanted: Sequence[str], derivation: Derivation | None = None) -> Plan:
+    def _plan(self, wanted: Sequence[str], derivation: Derivation | None = None) -> DerivationPlan:
         way = derivation or self._own
         present = way.stored_names(self.stored_columns) if derivation else self._own_names
         if not self.to_score:  # what is learnt from is always derived here
@@ -206,7 +206,9 @@ class SourceFile(StoredFile):
             raise DataRefused(f"{place}: {failure}") from None
 
 
-def _derive_apart(column: Column, plan: Plan, rows: pl.DataFrame) -> tuple[Plan, pl.DataFrame, list[Misfit]]:
+def _derive_apart(
+    column: Column, plan: DerivationPlan, rows: pl.DataFrame
+) -> tuple[DerivationPlan, pl.DataFrame, list[Misfit]]:
     """Make a column that has a derivation of its own. Its failure is a misfit, and no reason to refuse the file.
 
     The plan comes back with its types, for the next batch.
@@ -220,7 +222,7 @@ def _derive_apart(column: Column, plan: Plan, rows: pl.DataFrame) -> tuple[Plan,
         return plan, column.blank(len(rows)).to_frame(), [Misfit(column, 1, rows[LINE][failure.row], failure)]
 
 
-def _require_row_by_row(plan: Plan, sample: pl.DataFrame) -> None:
+def _require_row_by_row(plan: DerivationPlan, sample: pl.DataFrame) -> None:
     """Files are read in batches and requests come alone, so SQL that reads other rows would have no one meaning."""
     earlier: dict[str, Formula] = {}
     for name, formula in plan.formulas.items():

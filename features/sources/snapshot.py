@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ...infra.ahead import ahead
+from ...infra.threads import prefetch
 from ..settings import RESERVED_PREFIX
 from .columns import Column
 from .reading import SourceFile, TimeFilter, explain_absent
@@ -17,7 +17,7 @@ FILE = RESERVED_PREFIX + "file"  # the index of the file that a row came from
 
 
 @dataclass
-class Profile:
+class SnapshotSummary:
     """Counts and examples are by typed column. An example is the first offending row or file, and a message."""
 
     name: str
@@ -40,10 +40,10 @@ def take_snapshot(
     name: str,
     extra: Sequence[Column] = (),
     keep: TimeFilter | None = None,
-) -> Profile:
+) -> SnapshotSummary:
     """`extra` columns are read where they can be, and are not judged."""
     folder.mkdir(parents=True)
-    profile, every, written = Profile(name, columns), (*columns, *extra), 0
+    profile, every, written = SnapshotSummary(name, columns), (*columns, *extra), 0
     for index, file in enumerate(files):
         present = file.column_names()
         absent = {column: lacking for column in every if (lacking := file.lacks(column))}
@@ -52,7 +52,9 @@ def take_snapshot(
             profile.examples.setdefault(column.target, (str(file.path), explain_absent(file.path, lacking, present)))
         if set(absent) & set(columns):
             continue
-        for frame, misfits, left_out in ahead(file.typed([column for column in every if column not in absent], keep)):
+        for frame, misfits, left_out in prefetch(
+            file.typed([column for column in every if column not in absent], keep)
+        ):
             frame = frame.with_columns(column.blank(len(frame)) for column in absent)
             frame = frame.select(*(c.target for c in every), LINE, pl.lit(index, pl.UInt32).alias(FILE))
             write_batch(frame, folder, written)

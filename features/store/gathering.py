@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import polars as pl
 
-from ...infra.ahead import thread_map
+from ...infra.threads import thread_map
 
 FEWEST_NUMBERS = 4  # columns, for laying them out by row to pay
 BLOCK, TILE = 1 << 18, 256  # rows

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import DataRefused
 from ...infra.registry import Registry
 from ...infra.storage import staged
@@ -131,7 +131,7 @@ def ensure_snapshot(
     except (DataRefused, SourceUnavailable) as error:
         if fresh or not snapshot_path(workspace, name, view).exists():
             raise
-        story.say(f'View "{name}" keeps its last accepted data. {error}', "yellow")
+        progress.say(f'View "{name}" keeps its last accepted data. {error}', "yellow")
 
 
 def view_age_checks(workspace: Workspace, name: str, view: View, present: datetime) -> list[Check]:

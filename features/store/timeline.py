@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import polars as pl
 
-from ...infra.ahead import thread_map
+from ...infra.threads import thread_map
 from ..settings import RESERVED_PREFIX
 from .gathering import BLOCK
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..sources.snapshot import Profile
+from ..sources.snapshot import SnapshotSummary
 
 SHOWN = 10
 
@@ -27,7 +27,7 @@ class CheckResult:
     passed: bool
 
 
-def source_checks(profile: Profile) -> Iterator[Check]:
+def source_checks(profile: SnapshotSummary) -> Iterator[Check]:
     source = profile.name
     for column in profile.columns:
         place, example = profile.examples.get(column.target, ("", ""))

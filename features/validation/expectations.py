@@ -18,7 +18,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations import Expectation, ExpectColumnPairValuesAToBeGreaterThanB
 from great_expectations.expectations.registry import get_expectation_impl, list_registered_expectation_implementations
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, UsageError
 from ...infra.settings import suggest
 from ..settings import RESERVED_PREFIX
@@ -87,7 +87,7 @@ def judge_rows(
         verb = "must" if critical else "should"
         explanation = f"{where}: {name} on {columns or 'the table'} {verb} hold, and {failure.found}."
         if not critical:
-            story.say(f"{written.severity.value.capitalize()}: {explanation}", style="yellow")
+            progress.say(f"{written.severity.value.capitalize()}: {explanation}", style="yellow")
         check = Check(name, columns, failure.count, None, 0, explanation, place=where, unusual=not critical)
         yield CheckResult(check, passed=not critical)
 

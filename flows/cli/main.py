@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from ...infra.collector import collect_less_often
 from ...infra.errors import AdloomError
 from ...infra.failures import explanation
+from ...infra.garbage_collection import collect_less_often
 from ...infra.interrupts import catch_signals, interruptible
 from . import data, models, operations, services
 from .terminal import PROJECT_HELP, remember_project, terminal

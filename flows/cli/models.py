@@ -21,10 +21,10 @@ def train(model: str | None, overrides: tuple[str, ...]) -> int:
     """Fit and register a version in this process, with no rollout."""
     project = terminal.open_project(model, overrides)
     from ..pipelines import quick_train
-    from ..steps.run import conduct
+    from ..steps.run import execute_run
     from .runs import for_each_model
 
-    return for_each_model(project, model, lambda name: conduct(project, name, quick_train))
+    return for_each_model(project, model, lambda name: execute_run(project, name, quick_train))
 
 
 @command
@@ -53,7 +53,7 @@ def predict(
 ) -> None:
     """Score a file: one output row per input row, in order."""
     project = terminal.open_project(model)
-    from ...infra import story
+    from ...infra import progress
     from ...serving.offline.batch import print_csv, score_tables, write_tables
     from ...serving.offline.model import load_model
     from ...serving.offline.unseen import UnseenKeys
@@ -72,7 +72,7 @@ def predict(
         else:
             print_csv(tables, terminal.out.buffer)
     if warnings := unseen.warnings():
-        story.say("\n".join(warnings), "yellow")
+        progress.say("\n".join(warnings), "yellow")
         content |= {"warnings": warnings}
     if output or terminal.json:
         terminal.result(text, content)
@@ -98,7 +98,7 @@ def export(model: str, overrides: tuple[str, ...]) -> None:
 def evaluate(model: str, file: str, version: str | None) -> None:
     """Measure a version on a labelled file."""
     project = terminal.open_project(model)
-    from ...infra.words import figure
+    from ...infra.formatting import figure
     from ...serving.offline.evaluation import evaluate_files
     from ...serving.offline.model import load_model
 

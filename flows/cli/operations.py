@@ -41,7 +41,7 @@ def demo(folder: Path, stop: bool, port: int | None, impressions: int, data_only
 def up(host: str, port: int, no_worker: bool) -> None:
     """Serve the endpoints and the dashboard, and run the schedules, in the foreground."""
     project = terminal.open_project()
-    from ..operations.service import serving, stay_up
+    from ..service.up import serving, stay_up
 
     with serving(project, host, port) as engines:
         url = engines.addresses.url
@@ -89,9 +89,11 @@ def promote(model: str, version: str, force: bool, reason: str) -> int:
 
         def ship(name: str) -> RunReport:
             from ..pipelines import promote_stored  # slow, and a rollback in the meantime must count
-            from ..steps.run import conduct
+            from ..steps.run import execute_run
 
-            return conduct(project, name, lambda run: promote_stored(run, engines, version, force, reason), ships=True)
+            return execute_run(
+                project, name, lambda run: promote_stored(run, engines, version, force, reason), ships=True
+            )
 
         return for_each_model(project, model, ship)
 
@@ -115,7 +117,7 @@ def approve(model: str, reason: str) -> None:
 def rollback(model: str, to: int | None, reason: str) -> None:
     """Go back to the previous champion, and pause scheduled runs."""
     project = terminal.open_project(model)
-    from ..operations.service import roll_back
+    from ..service.up import roll_back
 
     number = roll_back(project, model, to, reason)
     text = f"{model}: version {number} is the champion. Scheduled runs are paused until `adloom resume {model}`."

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry, RunReport
 from ...infra.registry.precedence import asked_for_now
@@ -20,10 +20,10 @@ def for_each_model(project: Project, only: str | None, action: Callable[[str], R
         raise UsageError(f"{project.workspace.file} has no model. Add one with `adloom init FILE --label COLUMN`.")
     with asked_for_now(Registry(project.workspace).engine):
         for name in names:
-            story.say(name, "bold")
+            progress.say(name, "bold")
             reports.append(_report_of(name, action))
             if terminal.json:
-                story.say(describe(reports[-1]))
+                progress.say(describe(reports[-1]))
             terminal.result(describe(reports[-1]))
     if terminal.json:
         terminal.result("", {"runs": [asdict(report) for report in reports]})

@@ -12,7 +12,7 @@ from .terminal import command, terminal
 def doctor(send_test_alert: bool) -> int:
     """Check each connection, and say what to fix."""
     project = terminal.open_project()
-    from ...infra.story import aligned
+    from ...infra.progress import aligned
     from ..operations.doctor import examine
 
     findings = examine(project, send_test_alert)

@@ -23,14 +23,14 @@ class Terminal:
 
     def open_project(self, model: str | None = None, overrides: Sequence[str] = ()) -> Project:
         """Load the project, and from here on send all other output to its log."""
-        from ...infra import story
+        from ...infra import progress
         from ..project.file import load_project
 
         project = load_project(self.project_path, model, overrides)
         if self.out is sys.stdout:
             self.flush()
             self.out, self.err = (os.fdopen(os.dup(fd), "w", encoding="utf-8", errors="replace") for fd in (1, 2))
-            story.console.file = self.err
+            progress.console.file = self.err
             project.workspace.rotate_log()
             with project.workspace.log_file.open("ab") as file:
                 for descriptor in (1, 2):

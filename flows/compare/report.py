@@ -11,8 +11,8 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from ...infra.progress import aligned
 from ...infra.storage import staged
-from ...infra.story import aligned
 from .trials import Variant
 
 _TITLES = {"auc": "AUC", "macro_auc": "macro AUC", "stratified_auc": "stratified AUC", "precision_at_1": "P@1"}

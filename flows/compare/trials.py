@@ -15,7 +15,7 @@ from typing import Literal
 from scipy.stats import ttest_ind_from_stats
 
 from ...features.sources.snapshot import scan_snapshot
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import UsageError
 from ...infra.registry import Metrics
 from ...trainers.evaluation import evaluate
@@ -73,7 +73,7 @@ def variants_of(options: Sequence[str]) -> dict[str, list[str]]:
 def prepared(project: Path, name: str, overrides: Sequence[str]) -> Iterator[tuple[OpenRun, Parts, Dataset]]:
     """Every variant is split as the project file's own model is, whatever inputs it has."""
     run, declared = OpenRun(load_project(project, name, overrides), name), OpenRun(load_project(project), name)
-    with tempfile.TemporaryDirectory(dir=run.workspace.folder("scratch")) as folder, story.silenced():
+    with tempfile.TemporaryDirectory(dir=run.workspace.folder("scratch")) as folder, progress.silenced():
         run.folder = Path(folder)
         parts = split_and_join(run, validate(run, split_like=declared))
         yield run, parts, encode(run, parts)
@@ -81,7 +81,7 @@ def prepared(project: Path, name: str, overrides: Sequence[str]) -> Iterator[tup
 
 def run_variant(project: Path, name: str, title: str, overrides: Sequence[str], seeds: int, rows: Rows) -> Variant:
     trials, curves = [], []
-    with story.step(title) as step, prepared(project, name, overrides) as (run, parts, dataset):
+    with progress.step(title) as step, prepared(project, name, overrides) as (run, parts, dataset):
         job = dataset.job
         for seed in range(seeds):
             step.advance(seed / seeds, f"seed {seed + 1} of {seeds}")

@@ -7,15 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry, RunReport, transitions
 from ...infra.workspace import PROJECT_FILE
 from ..engines.owner import Engines
-from ..operations.service import roll_back, serving, stay_up
 from ..orchestration.launch import run_flow
 from ..project.settings import Project
 from ..reports import describe
+from ..service.up import roll_back, serving, stay_up
 from .simulator import simulate
 
 EXAMPLE = Path(__file__).with_name(PROJECT_FILE)
@@ -37,7 +37,7 @@ def write_project(folder: Path, impressions: int) -> None:
         return
     if folder.exists() and any(folder.iterdir()):
         raise UsageError(f"{folder} holds other files. Give the demo a new folder: `adloom demo DIR`.")
-    with story.step(f"Simulating {impressions:,} impressions in {folder}"):
+    with progress.step(f"Simulating {impressions:,} impressions in {folder}"):
         try:
             simulate(folder / "data", impressions)
             shutil.copyfile(EXAMPLE, folder / PROJECT_FILE)
@@ -50,7 +50,7 @@ def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], N
     with serving(project, "127.0.0.1", port or USUAL_PORT, or_any_port=port is None) as engines:
         reports, first_time = [], Registry(project.workspace).champion("ctr") is None
         for name in project.model_names():
-            story.say(f"\n{name}: the whole loop", "bold")
+            progress.say(f"\n{name}: the whole loop", "bold")
             reports.append(run_flow(project, name, engines))
             show(describe(reports[-1]))
         if first_time:
@@ -72,13 +72,13 @@ def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], N
 
 def _mishap(project: Project, engines: Engines, show: Callable[[str], None]) -> list[RunReport]:
     from ..pipelines import promote_stored
-    from ..steps.run import conduct
+    from ..steps.run import execute_run
 
-    story.say("\nctr: someone drops the user's features by mistake", "bold")
+    progress.say("\nctr: someone drops the user's features by mistake", "bold")
     rejected = run_flow(project, "ctr", engines, ["features=[ad_details]", "train.epochs=3"])
     show(describe(rejected))
-    story.say("\nctr: they ship it by force, and then think better of it", "bold")
-    forced = conduct(
+    progress.say("\nctr: they ship it by force, and then think better of it", "bold")
+    forced = execute_run(
         project, "ctr", lambda run: promote_stored(run, engines, "latest", True, "to show a rollback"), ships=True
     )
     show(describe(forced))

@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 
 from ...infra import ray_node
-from ...infra.ahead import thread_map
 from ...infra.errors import AdloomError, UsageError
 from ...infra.ports import ANY_PORT, reserved_port
 from ...infra.processes import end_processes, led_by
@@ -23,6 +22,7 @@ from ...infra.ray_tasks import Mapper, ray_map
 from ...infra.registry import Registry
 from ...infra.registry.locks import UP
 from ...infra.storage import staged
+from ...infra.threads import thread_map
 from ...infra.workspace import Workspace
 from ..project.settings import Project
 from .addresses import START_SERVE, START_WORKER, UP_FILE, Addresses, Order, any_up, local_up

@@ -33,7 +33,7 @@ def floor(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
     else:  # also beside a champion: on scrambled labels, a model that knows nothing is level with it
         passed = own.lower > 0.5
         message = (
-            f"AUC {own.value:.4f} ± {own.reach:.4f} is {'' if passed else 'not '}significantly better than chance."
+            f"AUC {own.value:.4f} ± {own.half_width:.4f} is {'' if passed else 'not '}significantly better than chance."
         )
         yield Finding("min_auc", passed, message)
 
@@ -63,7 +63,9 @@ def calibration(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]
     if old := calibration_of(evidence, "champion"):
         tolerance = max(tolerance, abs(old.value - 1))
     passed = ratio.lower <= 1 + tolerance and ratio.upper >= 1 - tolerance
-    message = f"It predicts {ratio.value:.2f} ± {ratio.reach:.2f} times the true positives (tolerance {tolerance:.0%})."
+    message = (
+        f"It predicts {ratio.value:.2f} ± {ratio.half_width:.2f} times the true positives (tolerance {tolerance:.0%})."
+    )
     yield Finding("calibration", passed, message)
 
 
@@ -77,9 +79,7 @@ def logloss(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
         old_loss += log_losses(old, truth) * weights
     if old_loss.any():
         ratio, tolerance = Estimate.of_ratio(new_loss, old_loss, groups), settings.logloss_tolerance
-        message = (
-            f"Log loss is {ratio.value - 1:+.1%} ± {ratio.reach:.1%} against the champion (tolerance {tolerance:.0%})."
-        )
+        message = f"Log loss is {ratio.value - 1:+.1%} ± {ratio.half_width:.1%} against the champion (tolerance {tolerance:.0%})."
         yield Finding("logloss", ratio.lower <= 1 + tolerance, message)
 
 
@@ -110,7 +110,7 @@ def slide(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
         return
     gain, _, rarer = Comparison(evidence.challenger, evidence.anchor, evidence.groups).gains
     if gain and rarer >= settings.min_positives:
-        message = f"AUC is {gain.value:+.4f} ± {gain.reach:.4f} against the last clear winner, "
+        message = f"AUC is {gain.value:+.4f} ± {gain.half_width:.4f} against the last clear winner, "
         message += f"version {evidence.anchor.number}."
         yield Finding("slide", gain.upper >= -settings.margin, message)
 
@@ -148,7 +148,7 @@ def _regressions(check: str, gains: Sequence[tuple[str, Estimate | None]], margi
         message += f" Too small to judge: {_some(small)}."
     shown = sorted(gains, key=lambda part: part[1].value if part[1] else 1)[:MOST_PARTS]
     return Finding(
-        check, not worse, message, [(name, gain and gain.value, gain and gain.reach) for name, gain in shown]
+        check, not worse, message, [(name, gain and gain.value, gain and gain.half_width) for name, gain in shown]
     )
 
 

@@ -47,7 +47,7 @@ class Estimate:
         return self.value + self._distance_to_bound(1)
 
     @property
-    def reach(self) -> float:
+    def half_width(self) -> float:
         """The distance to the farther bound."""
         return max(self.value - self.lower, self.upper - self.value)
 

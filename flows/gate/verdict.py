@@ -74,7 +74,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Verdict:
         outcome, reasons = ("promoted", [f"{summary}: {'better' if gain.lower > 0 else f'no worse by {margin:g}'}."])
     else:
         # The reach shrinks with the root of the rows, until it clears whichever bound is the farther.
-        needed = rows * (gain.reach / max(gain.value + margin, -margin / 4 - gain.value)) ** 2
+        needed = rows * (gain.half_width / max(gain.value + margin, -margin / 4 - gain.value)) ** 2
         rounded = round(needed, 1 - int(math.log10(needed)))
         outcome = "inconclusive"
         reasons = [

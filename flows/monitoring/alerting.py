@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import Unreachable
 from ...infra.registry import Registry, RunReport
 from ...infra.registry.alerts import close_alerts, deliver_alerts, raise_alert
@@ -37,7 +37,7 @@ def announce(project: Project, registry: Registry | None, subject: str, kind: st
         elif url := project.workspace.webhook_url:
             post_alert(url, project.settings.name, subject, kind, message)
     except Unreachable as error:
-        story.say(str(error), "yellow")
+        progress.say(str(error), "yellow")
 
 
 def send_alerts(project: Project, registry: Registry) -> None:
@@ -50,7 +50,7 @@ def keep_alert(registry: Registry, subject: str, kind: str, message: str | None)
     if message is None:
         close_alerts(registry, subject, [kind])
     elif raise_alert(registry, subject, kind, message, lasting=True):
-        story.say(f"{subject}: {message}", "yellow")
+        progress.say(f"{subject}: {message}", "yellow")
 
 
 def staleness(project: Project, registry: Registry, model: str) -> str | None:

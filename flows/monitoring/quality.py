@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from ...features.rows import Ragged
 from ...infra.registry import Registry
-from ...infra.registry.predictions import Prediction, feedback_since, predictions_since
+from ...infra.registry.predictions import LoggedPrediction, feedback_since, predictions_since
 from ...serving.monitoring.health import Quality
 from ...serving.settings import MonitorSettings
 from ...trainers.metrics.scored import Scored
@@ -35,7 +35,7 @@ def live_quality(
         if isinstance(label, list) or not (earlier or (label is None and earlier is not None)):  # a click stands
             feedback[request][row] = label
     waits = monitor.all_shown or any(None in labels.values() for labels in feedback.values())
-    by_version = defaultdict[int, list[Prediction]](list)
+    by_version = defaultdict[int, list[LoggedPrediction]](list)
     for prediction in predictions_since(registry, model, start, only_labelled=not monitor.all_shown):
         if not waits or prediction.at <= now - monitor.delay:
             by_version[prediction.version].append(prediction)
@@ -48,7 +48,7 @@ def live_quality(
 
 
 def _impressions(
-    predictions: Sequence[Prediction], feedback: dict[str, Labels], width: int, all_shown: bool
+    predictions: Sequence[LoggedPrediction], feedback: dict[str, Labels], width: int, all_shown: bool
 ) -> Iterator[tuple[int, bytes, Any]]:
     """Each with its request's number, its scores and its label."""
     size = 4 * width
@@ -75,5 +75,10 @@ def _measure(number: int, names: Sequence[str], impressions: list[tuple[int, byt
     auc, rarer = evidence.own_auc
     if not auc or rarer < FEWEST_OF_A_CLASS or not (ratio := calibration_of(evidence, "challenger")):
         return counted
-    figures = {"auc": auc.value, "auc_reach": auc.reach, "calibration": ratio.value, "calibration_reach": ratio.reach}
+    figures = {
+        "auc": auc.value,
+        "auc_reach": auc.half_width,
+        "calibration": ratio.value,
+        "calibration_reach": ratio.half_width,
+    }
     return counted.model_copy(update=figures)

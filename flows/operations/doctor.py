@@ -26,13 +26,13 @@ from ..project.settings import Project
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     check: str
     passed: bool
     message: str
 
 
-def examine(project: Project, send_test_alert: bool) -> list[Finding]:
+def examine(project: Project, send_test_alert: bool) -> list[Diagnosis]:
     checks: dict[str, Callable[[Project], str]] = {
         "registry": _registry,
         "artifacts": _artifacts,
@@ -47,9 +47,9 @@ def examine(project: Project, send_test_alert: bool) -> list[Finding]:
     findings = []
     for name, check in checks.items():
         try:
-            findings.append(Finding(name, True, check(project)))
+            findings.append(Diagnosis(name, True, check(project)))
         except (AdloomError, OSError) as error:
-            findings.append(Finding(name, False, " ".join(str(error).splitlines())))
+            findings.append(Diagnosis(name, False, " ".join(str(error).splitlines())))
     return findings
 
 

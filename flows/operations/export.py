@@ -11,7 +11,7 @@ import polars as pl
 from ...features.sources.columns import INSTANT, TIME
 from ...features.sources.places.reads import read_once
 from ...features.store.snapshots import ensure_snapshot, scan_view
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import UsageError
 from ...infra.ray_tasks import Mapper
 from ...infra.storage import open_storage
@@ -38,7 +38,10 @@ def export_segments(project: Project, name: str, mapper: Mapper = map) -> dict[s
         raise UsageError(f'"{name}" needs the input "{needed[0]}", which is not a key of "{view_name}".')
     to = (settings.to or f"exports/{name}").replace("{date}", f"{instant:%F}")
     storage = open_storage(to, workspace.root)
-    with story.step(f"Export of version {model.version.number}") as step, model.registry.locks.hold(f"export-{name}"):
+    with (
+        progress.step(f"Export of version {model.version.number}") as step,
+        model.registry.locks.hold(f"export-{name}"),
+    ):
         ensure_snapshot(workspace, view_name, view)
         keys = scan_view(workspace, view_name, view).filter(pl.col(TIME) <= instant).select(view.entity).drop_nulls()
         entities = keys.unique().sort(view.entity).with_columns(pl.lit(instant, INSTANT).alias(TIME)).collect()

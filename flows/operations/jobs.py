@@ -13,7 +13,7 @@ from ..project.settings import Project
 
 
 @dataclass(frozen=True)
-class Job:
+class ScheduledJob:
     kind: Literal["retrain", "refresh", "export"]
     name: str  # of its model or view
     schedule: Schedule | None  # a model without one can still be run from Prefect's UI
@@ -29,12 +29,20 @@ class Job:
         return datetime.fromisoformat(time) if (time := registry.note(self.key)) else None
 
 
-def jobs_of(project: Project) -> list[Job]:
+def jobs_of(project: Project) -> list[ScheduledJob]:
     models, views = project.settings.models, project.settings.features
     return [
-        *(Job("retrain", name, model.schedule) for name, model in models.items()),
-        *(Job("export", name, model.export.schedule) for name, model in models.items() if model.export.schedule),
-        *(Job("refresh", name, Schedule(every=v.refresh or DEFAULT_REFRESH)) for name, v in views.items() if v.source),
+        *(ScheduledJob("retrain", name, model.schedule) for name, model in models.items()),
+        *(
+            ScheduledJob("export", name, model.export.schedule)
+            for name, model in models.items()
+            if model.export.schedule
+        ),
+        *(
+            ScheduledJob("refresh", name, Schedule(every=v.refresh or DEFAULT_REFRESH))
+            for name, v in views.items()
+            if v.source
+        ),
     ]
 
 
@@ -44,7 +52,7 @@ def held_jobs(registry: Registry) -> set[str]:
     return paused | set(registry.note("held") or ())
 
 
-def set_paused(project: Project, only: str | None, paused: bool) -> list[Job]:
+def set_paused(project: Project, only: str | None, paused: bool) -> list[ScheduledJob]:
     """The jobs of one model or view, or all of them."""
     registry, jobs = Registry(project.workspace), jobs_of(project)
     if not (chosen := [job for job in jobs if only in (None, job.name)]) and only:

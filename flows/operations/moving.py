@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...features.sources.files import fingerprint
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry, Version
 from ...infra.registry.copying import copy_registry, holds_all_runs, require_empty
@@ -39,14 +39,14 @@ def move_up(project: Project) -> dict[str, int]:
             _copy_bundle(shared, version)
         copied = {"bundles": len(local), "rows": 0}
         if source is not target:
-            with story.step("Registry"):
+            with progress.step("Registry"):
                 copied["rows"] = copy_registry(source, target)
     materialize(project, needed={})
     return copied
 
 
 def _copy_bundle(shared: Workspace, version: Version) -> None:
-    with story.step(f"{version.model}, version {version.number}"), TemporaryDirectory() as scratch:
+    with progress.step(f"{version.model}, version {version.number}"), TemporaryDirectory() as scratch:
         store_folder(shared, folder := fetch_folder(shared.embedded(), version.bundle), version.bundle)
         copy = fetch_folder(replace(shared, state=Path(scratch)), version.bundle)
         if fingerprint(sorted(copy.iterdir())) != fingerprint(sorted(folder.iterdir())):

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from ...infra.formatting import ago
 from ...infra.registry import Registry, Run
 from ...infra.registry.alerts import open_alerts
-from ...infra.words import ago
 from ...serving.monitoring.health import Health
 from ..monitoring.alerting import BAD_OUTCOMES, staleness
 from ..project.settings import Project

@@ -12,9 +12,9 @@ from ...features.store.lookup import Lookups
 from ...features.store.snapshots import ensure_snapshot
 from ...features.values.times import instants
 from ...infra.errors import UsageError
+from ...infra.formatting import ago
 from ...infra.registry import Registry
 from ...infra.settings import suggest
-from ...infra.words import ago
 from ...serving.requests import as_sent
 from ..project.settings import Project
 

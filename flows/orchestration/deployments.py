@@ -26,7 +26,7 @@ from prefect.workers.process import ProcessWorker
 
 from ...infra.errors import AdloomError, Unreachable
 from ...infra.registry import Registry
-from ..operations.jobs import Job, held_jobs, jobs_of
+from ..operations.jobs import ScheduledJob, held_jobs, jobs_of
 from ..project.cron import read_cron
 from ..project.schedule import ANCHOR, Schedule
 from ..project.settings import Project
@@ -52,7 +52,7 @@ class Deployments:
 
     def __init__(self, registry: Registry) -> None:
         self._registry, self.pool = registry, registry.identity
-        self._published: dict[Job, _Published] = {}
+        self._published: dict[ScheduledJob, _Published] = {}
         self._seen: set[str] = set()  # the keys of the jobs that have been published since the start
         self._next_comparison = 0.0  # on the monotonic clock
 
@@ -118,7 +118,7 @@ class Deployments:
         self,
         client: SyncPrefectClient,
         project: Project,
-        job: Job,
+        job: ScheduledJob,
         paused: bool,
         present: dict[UUID, DeploymentResponse],
     ) -> list[str]:
@@ -138,12 +138,12 @@ class Deployments:
         self._seen.add(job.key)
         return []
 
-    def _is_intact(self, deployment: DeploymentResponse, job: Job) -> bool:
+    def _is_intact(self, deployment: DeploymentResponse, job: ScheduledJob) -> bool:
         found = [each.schedule for each in deployment.schedules]
         wanted = _for_prefect(job.schedule)
         return deployment.work_pool_name == self.pool and all(schedule in found for schedule in wanted)
 
-    def _is_overdue(self, job: Job) -> bool:
+    def _is_overdue(self, job: ScheduledJob) -> bool:
         last = job.last_done(self._registry)
         return bool(last and job.schedule and job.schedule.next_after(last) <= datetime.now(UTC))
 
@@ -153,7 +153,7 @@ class Deployments:
             deployments += page
         return deployments
 
-    def _deploy(self, client: SyncPrefectClient, project: Project, job: Job, paused: bool) -> UUID:
+    def _deploy(self, client: SyncPrefectClient, project: Project, job: ScheduledJob, paused: bool) -> UUID:
         flow = _FLOWS[job.kind]
         identifier = client.create_deployment(
             flow_id=client.create_flow(flow),

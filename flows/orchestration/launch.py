@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ...infra import story
+from ...infra import progress
 from ...infra.registry import RunReport
 from ..engines.owner import Engines
 from ..project.settings import Project
@@ -12,7 +12,7 @@ from ..project.settings import Project
 def run_flow(project: Project, name: str, engines: Engines, overrides: Sequence[str] = ()) -> RunReport:
     os.environ.update(engines.prefect_environment())  # Prefect reads it on import
     if engines.addresses.prefect_port and "Prefect" not in engines.addresses.ready:
-        with story.step("Starting Prefect and Ray"):
+        with progress.step("Starting Prefect and Ray"):
             from . import prefect_flows  # noqa: F401  (imported while the server starts)
 
             engines.wait_for("Prefect")

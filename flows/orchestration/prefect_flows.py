@@ -12,7 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, State
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import Busy, Unreachable, UsageError
 from ...infra.failures import explained
 from ...infra.registry import Registry, RunReport
@@ -75,7 +75,7 @@ def export(name: str, project: str) -> None:
 
 def _retrain(project: Project, name: str) -> RunReport:
     from ..pipelines import retrain_and_ship
-    from ..steps.run import OpenRun, conduct
+    from ..steps.run import OpenRun, execute_run
 
     def steps(run: OpenRun) -> RunReport:
         try:
@@ -84,7 +84,7 @@ def _retrain(project: Project, name: str) -> RunReport:
         finally:
             attach_reports(run)
 
-    return conduct(project, name, steps, ships=True)
+    return execute_run(project, name, steps, ships=True)
 
 
 def _accepted(path: str, subject: str) -> tuple[Project, Registry]:
@@ -123,5 +123,5 @@ def _as_task(function: Any) -> Any:
 
 def _may_pass(_task: Any, _run: Any, state: State) -> bool:
     if passing := isinstance(error := state.data, Unreachable):
-        story.say(f"{str(error).splitlines()[0]} Trying again.", "yellow")
+        progress.say(f"{str(error).splitlines()[0]} Trying again.", "yellow")
     return passing

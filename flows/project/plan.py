@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from ...serving.settings import ModelPlan, Plan
+from ...serving.settings import ModelPlan, ServingPlan
 from .settings import Project
 
 
-def plan_of(project: Project, prefect_url: str | None = None) -> Plan:
+def plan_of(project: Project, prefect_url: str | None = None) -> ServingPlan:
     settings, now = project.settings, datetime.now(UTC)
     models = {
         name: ModelPlan(
@@ -18,4 +18,4 @@ def plan_of(project: Project, prefect_url: str | None = None) -> Plan:
         )
         for name, model in settings.models.items()
     }
-    return Plan(name=settings.name, models=models, views=list(settings.features), prefect_url=prefect_url)
+    return ServingPlan(name=settings.name, models=models, views=list(settings.features), prefect_url=prefect_url)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import model_validator
 
-from ...features.settings import Duration
+from ...infra.durations import Duration
 from ...infra.settings import Section
 from .cron import read_cron
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ...features.settings import Duration, Instant, LabelLog, Table, View, entity_columns
+from ...features.settings import Instant, LabelLog, Table, View, entity_columns
+from ...infra.durations import Duration
 from ...infra.errors import UsageError
 from ...infra.settings import Name, Section, reject_unknown, suggest
 from ...infra.workspace import Workspace

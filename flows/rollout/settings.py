@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from ...features.settings import Duration
+from ...infra.durations import Duration
 from ...infra.settings import Section
 
 

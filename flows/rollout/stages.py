@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import Unreachable
 from ...infra.registry import Registry, Rollout, Version, transitions
 from .guards import Observations, failed_guard
@@ -70,7 +70,7 @@ class Stages:
         finally:
             over.set()
 
-    def trial(self, replay: Callable[[int], None], score_ratio: float, step: story.Step) -> list[str]:
+    def trial(self, replay: Callable[[int], None], score_ratio: float, step: progress.StepDisplay) -> list[str]:
         """Shadow, then each canary share. `replay` sends some holdout requests. Gives notes for the report."""
         number, settings = self.version.number, self.settings
         rollouts = [Rollout(number, "shadow")] * settings.shadow
@@ -89,7 +89,7 @@ class Stages:
 
     def await_approval(self) -> None:
         self._enter(Rollout(self.version.number, "approval"))
-        story.say(f"Waiting for `adloom approve {self.version.model}`.")
+        progress.say(f"Waiting for `adloom approve {self.version.model}`.")
         deadline = time.monotonic() + self.settings.timeout.total_seconds()
         while not self._current().approved:
             if time.monotonic() > deadline:

@@ -7,7 +7,7 @@ from ...features.sources.places.errors import SourceUnavailable
 from ...features.sources.reading import SourceFile
 from ...features.validation.checks import Check
 from ...features.validation.times import Times
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import DataRefused, UsageError
 from ...infra.registry import Registry
 from ..project.listings import list_rows
@@ -32,7 +32,7 @@ def advance_present(project: Project, registry: Registry) -> None:
         if newest[name] == checked or not would_move:
             continue
         if reason := _refusal(project, name):
-            story.say(f'The new data of "{name}" does not move the present. {reason}', "yellow")
+            progress.say(f'The new data of "{name}" does not move the present. {reason}', "yellow")
         else:
             record_checked_newest(registry, name, newest[name])
 
@@ -65,7 +65,7 @@ def _stray_checks(project: Project, registry: Registry, name: str) -> list[Check
 
 def _refusal(project: Project, name: str) -> str | None:
     try:
-        with story.silenced():
+        with progress.silenced():
             return check_project(project, name)[name]
     except UsageError as error:
         return str(error)

@@ -16,12 +16,12 @@ from ...features.rows import write_shard
 from ...features.settings import Fields
 from ...features.sources.columns import LABEL
 from ...features.sources.snapshot import count_rows, read_snapshot, scan_snapshot
-from ...infra import story
-from ...infra.ahead import thread_map
+from ...infra import progress
 from ...infra.errors import DataRefused
 from ...infra.ray_tasks import Mapper
+from ...infra.threads import thread_map
 from ...trainers.defaults import default_architecture, default_training
-from ...trainers.job import Job
+from ...trainers.job import TrainingJob
 from ...trainers.models.shape import Shape
 from .run import OpenRun
 from .split import Parts
@@ -30,23 +30,25 @@ from .warm_start import WarmStart
 
 @dataclass(frozen=True)
 class Dataset:
-    job: Job
+    job: TrainingJob
     recipe: Recipe
     encoder: Path
     labels: tuple[str, ...]
 
 
 def encode(run: OpenRun, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
-    with story.step("Encoding") as step:
+    with progress.step("Encoding") as step:
         recipe, folder = parts.recipe, run.fresh_folder("dataset")
         rows, shards = scan_snapshot(parts.training), (folder / "training", folder / "validation")
         _require_features(run, rows)
         if warm := parts.warm_start:
             encoder, shape, labels = _grown(warm, rows, folder / "start")
-            job = Job(shape, replace(warm.bundle.manifest.training, refit=False), *shards, start=folder / "start")
+            job = TrainingJob(
+                shape, replace(warm.bundle.manifest.training, refit=False), *shards, start=folder / "start"
+            )
         else:
             encoder, shape, labels = _fitted(run, recipe.fields, rows, count := count_rows(rows))
-            job = Job(
+            job = TrainingJob(
                 shape, default_training(run.settings.train, run.table.task, count, recipe.fields, len(labels)), *shards
             )
         for source, shard in zip((parts.training, parts.validation), shards, strict=True):

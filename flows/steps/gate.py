@@ -9,7 +9,7 @@ import polars as pl
 
 from ...features.encoding.frames import rows_of
 from ...features.sources.snapshot import count_rows, scan_snapshot
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError
 from ...infra.registry import Run, Version
 from ...infra.storage import fetch_folder
@@ -48,7 +48,7 @@ def earlier_verdict(run: OpenRun, champion: Version | None) -> tuple[Version, Ru
 
 
 def gate(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
-    with story.step("Gate") as step:
+    with progress.step("Gate") as step:
         verdict = _verdict(run, challenger, against, snapshot, parts)
         bounds = {"auc": [verdict.auc.lower, verdict.auc.upper]} if verdict.auc else {}
         run.record(verdict=asdict(verdict) | {"bounds": bounds, "settings": run.settings.gate.digest()})

@@ -16,7 +16,7 @@ from ...features.store.view_checks import record_results, refuse_view
 from ...features.validation.checks import Check
 from ...features.validation.entities import expiry_checks
 from ...features.validation.records import Record
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry
 from ...infra.registry.alerts import close_alerts
@@ -41,7 +41,7 @@ def materialize(
     views = list({view_id(*view): view for view in named if only in (None, view[0])}.values())
     if not views:
         return []
-    with story.step("Online features") as step, registry.locks.hold(MATERIALIZING):
+    with progress.step("Online features") as step, registry.locks.hold(MATERIALIZING):
         from ...features.store.repository import Repository
 
         for name, view in views:
@@ -82,7 +82,7 @@ def _tolerated(consequence: str, *, unless: bool) -> Iterator[None]:
     except (DataRefused, SourceUnavailable) as error:
         if unless:
             raise
-        story.say(f"{consequence} {error}", "yellow")
+        progress.say(f"{consequence} {error}", "yellow")
 
 
 def _judge_expiry(project: Project, registry: Registry, name: str, view: View, frozen_at: datetime | None) -> None:

@@ -11,7 +11,7 @@ from ...features.settings import RESERVED_PREFIX
 from ...features.sources.columns import LABEL, TIME
 from ...features.sources.snapshot import scan_snapshot, thinned
 from ...features.store.lookup import Lookups
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import Unreachable
 from ...infra.registry import Outcome, RunReport, Version
 from ...infra.registry.locks import MATERIALIZING
@@ -39,7 +39,7 @@ def roll_out(
     stages = Stages(run.registry, addresses.deployment, version, run.settings.rollout)
     notes = []
     try:
-        with story.step("Rollout on Ray Serve") as step, addresses.client() as client:
+        with progress.step("Rollout on Ray Serve") as step, addresses.client() as client:
             with stages.leased(run.id or 0):
                 replayer, bundle = Replayer(client, run.name), bundle_of(run.workspace, version)
                 if version.number not in snapshot.obstacles:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...features.sources.places.reads import read_once
 from ...features.store.pinning import PinnedViews
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, DataRefused, Unreachable
 from ...infra.failures import explained
 from ...infra.interrupts import interruptible
@@ -17,8 +17,8 @@ from ...infra.registry import Registry, RunReport
 from ...infra.registry.locks import run_lock
 from ...infra.registry.registry import INTERRUPTED
 from ..monitoring.alerting import announce_run
-from ..operations.retention import tidy_model, work_key
 from ..project.settings import Project
+from .retention import tidy_model, work_key
 
 
 class OpenRun:
@@ -63,7 +63,9 @@ class OpenRun:
             self.record(steps=list(self._steps.values()))
 
 
-def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], *, ships: bool = False) -> RunReport:
+def execute_run(
+    project: Project, name: str, steps: Callable[[OpenRun], RunReport], *, ships: bool = False
+) -> RunReport:
     """Refused data is an outcome. Other failures are recorded, and raised.
 
     A run that does not set out to ship is an experiment, of which production takes no notice.
@@ -75,7 +77,7 @@ def conduct(project: Project, name: str, steps: Callable[[OpenRun], RunReport], 
         shutil.rmtree(run.folder, ignore_errors=True)  # what a killed run has left
         report = RunReport(name, None, "failed", [INTERRUPTED])
         try:
-            with story.heard_by(run.record_step), explained(run.workspace.state), interruptible(), read_once():
+            with progress.reported_to(run.record_step), explained(run.workspace.state), interruptible(), read_once():
                 report = steps(run)
         except DataRefused as error:
             champion = run.registry.aliases_of(name).champion
@@ -100,6 +102,6 @@ def _end(run: OpenRun, report: RunReport) -> None:
         if report.outcome != "failed":  # the next run resumes from what a failed one has left
             tidy_model(run.project, run.registry, run.name, run.is_experiment)
     except (AdloomError, OSError) as error:
-        story.say(str(error), "yellow")
+        progress.say(str(error), "yellow")
     if not run.is_experiment and report.reasons != [INTERRUPTED]:
         announce_run(run.project, run.registry, report)

@@ -15,7 +15,7 @@ from ...features.sources.derivation import Derivation
 from ...features.sources.parquet import BATCH_ROWS
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import DataRefused
 from ...trainers.bundle_files import LEARNT_ROWS
 from .recipes import in_snapshot
@@ -49,7 +49,7 @@ def unseen_column(version: int) -> str:
 
 
 def split_and_join(run: OpenRun, snapshot: Snapshot) -> Parts:
-    with story.step("Split" + " and feature join" * bool(run.views)) as step:
+    with progress.step("Split" + " and feature join" * bool(run.views)) as step:
         origins = {part: scan_snapshot(folder) for part, folder in snapshot.folders.items()}
         assigned, rule = _assign(run, snapshot, origins)
         recipe = snapshot.recipe.model_copy(update={"split": rule})

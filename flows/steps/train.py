@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...features.sources.places.reads import snapshots_read
 from ...features.sources.snapshot import scan_snapshot
-from ...infra import story
+from ...infra import progress
 from ...infra.registry import Version
 from ...infra.storage import artifacts_of, store_folder
 from ...trainers import job as jobs
@@ -27,7 +27,7 @@ from .run import OpenRun
 from .split import Parts
 from .warm_start import shaping_of
 
-Runner = Callable[[jobs.Job, Path, Callable[[Epoch], None]], None]
+Runner = Callable[[jobs.TrainingJob, Path, Callable[[Epoch], None]], None]
 
 
 def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: str = "Training") -> Bundle:
@@ -36,7 +36,7 @@ def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: st
         champion, network = run.registry.aliases_of(run.name).champion, repr((job.shape, job.settings, dataset.recipe))
         name = hashlib.sha256(f"{run.fingerprint} {champion} {network} {installed('adloom')}".encode()).hexdigest()[:32]
         job = replace(job, checkpoints=Checkpoints(artifacts_of(run.workspace), f"{run.work}/{name}"))
-    with story.step(title) as step:
+    with progress.step(title) as step:
 
         def report(epoch: Epoch) -> None:
             step.advance(epoch.share_done, f"epoch {epoch.number}, validation loss {epoch.validation_loss:.4f}")
@@ -63,7 +63,7 @@ def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: st
 
 def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
     assert run.id
-    with story.step("Evaluation") as step:
+    with progress.step("Evaluation") as step:
         evaluation = evaluate(bundle, scan_snapshot(parts.holdout))
         packages = {name: installed(name) for name in ("adloom", "torch", "numpy", "polars")}
         lineage = {"run": run.id, "fingerprint": run.fingerprint, "settings": shaping_of(run), "packages": packages}

@@ -15,14 +15,14 @@ from ...features.sources.columns import LABEL, Column
 from ...features.sources.periods import Period
 from ...features.sources.places.reads import read_once
 from ...features.sources.reading import SourceFile
-from ...features.sources.snapshot import Profile, scan_snapshot, take_snapshot
+from ...features.sources.snapshot import SnapshotSummary, scan_snapshot, take_snapshot
 from ...features.splits import TRAINING, VALIDATION
 from ...features.store.snapshots import ensure_snapshot, refresh_snapshot, view_age_checks
 from ...features.store.view_checks import refuse_view
 from ...features.validation.checks import CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Version
 from ...infra.workspace import Workspace
@@ -49,7 +49,7 @@ def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun |
     """`stored` versions, the champion first, will be scored on these rows, so their inputs are read too."""
     from ...features.validation.expectations import judge
 
-    with story.step("Data checks") as step:
+    with progress.step("Data checks") as step:
         period, declared = period_of(run), declared_columns(run)
         files, (recipes, obstacles) = source_files(run, period), _recipes(run, stored)
         recipe = draft_recipe(run, files[TRAINING], recipes, split_like)
@@ -158,7 +158,7 @@ def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
     reason = refusal(results)
     if reason or final:
         run.record(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
-        story.say_table(table_of(results))
+        progress.say_table(table_of(results))
     if reason and all(result.passed or result.check.subject for result in results):
         if run.sets_baseline:
             reason += f'\nIf the change is intended: adloom accept {run.id} --reason "..."'
@@ -183,7 +183,9 @@ def _recipes(run: OpenRun, stored: Sequence[Version]) -> tuple[dict[int, Recipe]
     return recipes, obstacles
 
 
-def _obstacle(run: OpenRun, recipe: Recipe, columns: Sequence[Column], profiles: Iterable[Profile]) -> str | None:
+def _obstacle(
+    run: OpenRun, recipe: Recipe, columns: Sequence[Column], profiles: Iterable[SnapshotSummary]
+) -> str | None:
     if recipe.table.task != run.table.task:
         return f"It is a {recipe.table.task} model."
     for profile in profiles:

@@ -15,7 +15,7 @@ EARLY_FEEDBACK = timedelta(minutes=10)  # it may arrive before a replica has wri
 
 
 @dataclass(frozen=True)
-class Prediction:
+class LoggedPrediction:
     request_id: str
     model: str
     version: int
@@ -23,7 +23,7 @@ class Prediction:
     scores: bytes  # (rows, labels) float32
 
 
-def log_predictions(registry: Registry, logged: Sequence[Prediction]) -> None:
+def log_predictions(registry: Registry, logged: Sequence[LoggedPrediction]) -> None:
     with registry.engine.begin() as db:
         db.execute(registry.insert(predictions).on_conflict_do_nothing(), [vars(each) for each in logged])
 
@@ -35,11 +35,11 @@ def add_feedback(registry: Registry, model: str, labels: Sequence[tuple[str, int
         db.execute(feedback.insert(), entries)
 
 
-def predictions_since(registry: Registry, model: str, start: datetime, only_labelled: bool) -> list[Prediction]:
+def predictions_since(registry: Registry, model: str, start: datetime, only_labelled: bool) -> list[LoggedPrediction]:
     query = predictions.select().filter_by(model=model).where(predictions.c.at >= start)
     if only_labelled:
         query = query.where(predictions.c.request_id.in_(sa.select(feedback.c.request_id)))
-    return [Prediction(*row) for row in registry.read(query)]
+    return [LoggedPrediction(*row) for row in registry.read(query)]
 
 
 def feedback_since(registry: Registry, model: str, start: datetime) -> Sequence[tuple[str, int, Any]]:

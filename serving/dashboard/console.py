@@ -21,7 +21,7 @@ from ..endpoints.openapi import openapi
 from ..keys import ADMIN
 from ..monitoring.prometheus import exposition
 from ..requests import Refusal
-from ..settings import Plan
+from ..settings import ServingPlan
 from ..transport import body_of, error_response, json_response, status_of
 from .pages import Pages
 from .rendering import render
@@ -38,7 +38,7 @@ class Console:
         self._access, self._deployment, self._scoring = access, deployment, Scoring(url, own_key)
         self._pages = Pages(workspace, deployment)
         self._registry = self._pages.registry
-        self._plan = Plan()  # as last read
+        self._plan = ServingPlan()  # as last read
 
     async def __call__(self, request: Request) -> Response:
         path = request.scope["path"].strip("/").split("/")
@@ -76,7 +76,7 @@ class Console:
         loaded = self._scoring.call("/v1/models")
         if not loaded["models"]:
             with suppress(Unreachable):
-                self._plan = Plan.stored(self._registry)
+                self._plan = ServingPlan.stored(self._registry)
             if self._plan.models or not self._plan.views:
                 raise Refusal(503, "No model is loaded yet. Ship one with `adloom run`.")
             if not loaded["views"]:

@@ -18,7 +18,7 @@ from ...trainers.manifest import Manifest, manifest_of
 from ..monitoring import counts as names
 from ..monitoring.counts import Traffic
 from ..monitoring.health import Health
-from ..settings import Plan
+from ..settings import ServingPlan
 from . import charts
 
 Page = dict[str, Any]
@@ -38,17 +38,17 @@ class Pages:
             return None
 
     def frame(self) -> Page:
-        plan = Plan.stored(self.registry)
+        plan = ServingPlan.stored(self.registry)
         return {"plan": plan, "names": self._names(plan)}
 
     def overview(self) -> Page:
-        plan, alerts = Plan.stored(self.registry), open_alerts(self.registry)
+        plan, alerts = ServingPlan.stored(self.registry), open_alerts(self.registry)
         models = [self._summary(name) for name in self._names(plan)]
         runs = sorted((run for model in models for run in model["runs"][:10]), key=lambda run: -run.id)
         return {"models": models, "alerts": alerts, "runs": runs[:10]}
 
     def champion(self, model: str) -> Page:
-        plan = Plan.stored(self.registry)
+        plan = ServingPlan.stored(self.registry)
         if model not in (known := self._names(plan)):
             raise UsageError(f'There is no model "{model[:80]}". {suggest(model[:80], known)}')
         aliases, champion = self.registry.aliases_of(model), self.registry.champion(model)
@@ -127,5 +127,5 @@ class Pages:
             "serving": sum(replica["champion"] == number for replica in replicas),
         }
 
-    def _names(self, plan: Plan) -> list[str]:
+    def _names(self, plan: ServingPlan) -> list[str]:
         return list(dict.fromkeys([*plan.models, *self.registry.aliases()]))

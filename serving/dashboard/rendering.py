@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from ...features.validation.checks import amount, bounds
-from ...infra.words import ago, figure
+from ...infra.formatting import ago, figure
 
 # Plotly writes its own style rules, so styles may be inline. Scripts may not.
 _POLICY = (

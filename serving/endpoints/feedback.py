@@ -6,7 +6,7 @@ import msgspec
 
 from ...infra.registry import Registry
 from ...infra.registry.predictions import add_feedback
-from ..replica.recorder import is_logged
+from ..monitoring.recorder import is_logged
 from ..requests import MAX_ROWS, Refusal, check_size
 
 

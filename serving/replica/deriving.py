@@ -11,7 +11,7 @@ from msgspec import structs
 
 from ...features.recipe import Recipe
 from ...features.sources.columns import Column, input_columns
-from ...features.sources.derivation import Derivation, Plan
+from ...features.sources.derivation import Derivation, DerivationPlan
 from ...features.sources.json_lines import column_of
 from ...features.sources.sql import EXACT_FLOATS, FormulaFailed
 from ...features.sources.sql_types import BOOLEAN, INTEGER, KEY, NUMBER, OTHER, TEXT, dtype_of, kind_of
@@ -82,7 +82,7 @@ class _DerivedInput:
             for index, value in zip(indices, values, strict=True):
                 rows[index][name] = value
 
-    def _without(self, plan: Plan, index: int) -> list[None]:
+    def _without(self, plan: DerivationPlan, index: int) -> list[None]:
         if self._is_optional:
             return [None]
         name, lacking = self._column.name, plan.absent[self._column.name]
@@ -91,7 +91,7 @@ class _DerivedInput:
             422, f'rows[{index}] has no "{lacking}"{why}. Send it in the row or the context; null means missing.'
         )
 
-    def _values(self, plan: Plan, context: Row, rows: list[Row], indices: Sequence[int] | None) -> list[Any]:
+    def _values(self, plan: DerivationPlan, context: Row, rows: list[Row], indices: Sequence[int] | None) -> list[Any]:
         def refusal(position: int, problem: object) -> Refusal:
             return Refusal(422, f"{'context' if indices is None else f'rows[{indices[position]}]'}: {problem}")
 

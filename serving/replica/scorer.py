@@ -18,9 +18,9 @@ from ...trainers.bundle import Bundle
 from ...trainers.metrics.probability import sigmoid
 from ...trainers.metrics.segments import top_labels
 from ...trainers.models.network import predict_logits
+from ..monitoring.tally import Tally
 from ..requests import PredictRequest, Refusal, as_items, as_key, as_number
 from .deriving import Deriver
-from .tally import Tally
 
 Columns = dict[str, list[Any]]  # per field: one value per row, or a single one that all rows share
 _ABSENT: Any = object()

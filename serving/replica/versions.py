@@ -16,8 +16,8 @@ from ...infra.failures import explained
 from ...infra.registry import Aliases, Registry, Rollout
 from ...infra.workspace import Workspace
 from ...trainers.bundle import bundle_of
-from ..settings import Plan, ServingSettings
-from .recorder import Recorder
+from ..monitoring.recorder import Recorder
+from ..settings import ServingPlan, ServingSettings
 from .scorer import Scorer
 from .trial import Trial
 
@@ -48,7 +48,7 @@ class Versions:
     def __init__(self, workspace: Workspace, deployment: str, settings: ServingSettings) -> None:
         self.workspace, self.registry = workspace, Registry(workspace)
         self.lookups = Lookups(workspace, self.registry, settings.feature_timeout_ms / 1000)
-        self.recorder, self.plan = Recorder(self.registry, settings.replicas.min), Plan()
+        self.recorder, self.plan = Recorder(self.registry, settings.replicas.min), ServingPlan()
         self.routes: dict[str, Routes] = {}
         self.views: dict[str, View] = {}
         self.last_live: dict[str, float] = {}  # by model, the time of the last request that was not a replay
@@ -77,7 +77,7 @@ class Versions:
     def refresh(self) -> None:
         self.routes = {model: self._routes(model, aliases) for model, aliases in self.registry.aliases().items()}
         self.views = materialized_views(self.registry)
-        self.plan = Plan.stored(self.registry)
+        self.plan = ServingPlan.stored(self.registry)
         state = {model: self._state(model, routes) for model, routes in self.routes.items()}
         if state != self._reported[1] or time.monotonic() - self._reported[0] > HEARTBEAT_S:
             self.registry.record_replica(self._replica, self._deployment, state)

@@ -20,7 +20,7 @@ from adloom.features.sources.columns import field_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.project.file import parse_settings, read_yaml
 from adloom.flows.steps.dataset import encode
-from adloom.flows.steps.run import conduct
+from adloom.flows.steps.run import execute_run
 from adloom.flows.steps.split import split_and_join
 from adloom.flows.steps.train import fit
 from adloom.flows.steps.validate import validate
@@ -57,7 +57,7 @@ def test_after_kill_9_and_ctrl_c_in_a_step_the_champion_serves_and_the_next_run_
 def test_an_interrupt_that_a_library_turns_into_its_own_error_is_still_an_interrupt(folder, clicks, monkeypatch):
     monkeypatch.setattr(interrupts, "_received", [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
-        conduct(folder.model(clicks(10)).project, "m", lambda _: 1 / 0)
+        execute_run(folder.model(clicks(10)).project, "m", lambda _: 1 / 0)
     assert folder.registry.runs("m", 1)[0].reasons == ["The run was interrupted."]
 
 
@@ -153,7 +153,7 @@ def test_a_damaged_shard_is_never_trained_on_and_the_next_run_works(folder, clic
         fit(run, dataset)
 
     with pytest.raises(AdloomError, match=r"shard in .* is damaged"):
-        conduct(folder.model(clicks(500)).project, "m", steps)
+        execute_run(folder.model(clicks(500)).project, "m", steps)
     assert folder.train("train.epochs=1").version == 1
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from adloom.flows.monitoring.alerting import staleness
 from adloom.flows.pipelines import quick_train
-from adloom.flows.steps.run import conduct
+from adloom.flows.steps.run import execute_run
 from adloom.infra.registry import Rollout, RunReport, tables, transitions
 from adloom.infra.registry.registry import now
 
@@ -45,7 +45,7 @@ def test_an_experiment_and_a_run_do_not_hold_each_other_up(folder, clicks, until
         assert folder.registry.run(experiment.id).outcome is None
         return quick_train(experiment)
 
-    assert conduct(folder.project, "m", beside_a_run).version == 2
+    assert execute_run(folder.project, "m", beside_a_run).version == 2
     with ThreadPoolExecutor(1) as pool:
         report = pool.submit(folder.promote, "rollout.approval=true", "rollout.timeout=120s", "gate.margin=0.1")
         until(lambda: folder.registry.aliases_of("m").rollout == Rollout(2, "approval"))
@@ -63,6 +63,6 @@ def test_experiments_push_out_neither_shipped_versions_nor_a_failed_runs_checkpo
     for _ in range(4):
         folder.train()
     folder.registry.write(tables.versions.update().values(created_at=now() - timedelta(days=2)))
-    conduct(folder.project, "m", lambda _: RunReport("m", None, "trained"))
+    execute_run(folder.project, "m", lambda _: RunReport("m", None, "trained"))
     assert [version.number for version in folder.registry.versions("m") if version.removed] == [4]
     assert checkpoint.exists()

@@ -11,10 +11,10 @@ import pytest
 from adloom.flows.operations.export import export_segments
 from adloom.flows.operations.jobs import held_jobs, set_paused
 from adloom.flows.operations.moving import move_up
-from adloom.flows.operations.retention import tidy_project
 from adloom.flows.project.file import load_project
 from adloom.flows.project.schedule import Schedule
-from adloom.flows.steps.run import conduct
+from adloom.flows.steps.retention import tidy_project
+from adloom.flows.steps.run import execute_run
 from adloom.infra.errors import UsageError
 from adloom.infra.registry import RunReport, tables
 
@@ -58,7 +58,7 @@ def test_retention_removes_old_weights_but_never_the_champion_its_rollback_targe
     os.utime(stray, (0, 0))
     folder.registry.write(tables.versions.update().values(created_at=datetime.now(UTC) - timedelta(days=31)))
     folder.train("train.epochs=1")
-    conduct(folder.project, "m", lambda _: RunReport("m", None, "unchanged"), ships=True)
+    execute_run(folder.project, "m", lambda _: RunReport("m", None, "unchanged"), ships=True)
     assert [version.number for version in folder.registry.versions("m") if not version.removed] == [2, 3, 5, 6]
     assert [file.name for file in folder.bundle_folder(1).iterdir()] == ["manifest.json"]
     assert not stray.exists() and recent.exists() and folder.load(version=2).predict(clicks(5)).shape == (5,)

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from prefect.server.schemas.schedules import CronSchedule
 
-from adloom.flows.operations import watch
 from adloom.flows.orchestration.deployments import Deployments, _for_prefect
 from adloom.flows.project.schedule import Schedule
+from adloom.flows.service import watch
 from adloom.infra.errors import UsageError
 from adloom.infra.registry.alerts import open_alerts
 

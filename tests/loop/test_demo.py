@@ -23,9 +23,9 @@ import pytest
 
 from adloom.flows.engines.addresses import local_up
 from adloom.flows.engines.owner import Engines
-from adloom.flows.operations.service import roll_back
 from adloom.flows.pipelines import promote_stored
-from adloom.flows.steps.run import conduct
+from adloom.flows.service.up import roll_back
+from adloom.flows.steps.run import execute_run
 from adloom.infra.ray_node import free_port
 
 TRACE = [
@@ -191,7 +191,7 @@ def test_twenty_promotions_and_rollbacks_under_load_lose_no_request_and_each_ans
         clients = [pool.submit(ask) for _ in range(2)]
         try:
             for number in [2, 3] * 5 + [4, 5]:
-                report = conduct(
+                report = execute_run(
                     project,
                     "ctr",
                     partial(promote_stored, engines=engines, which=number, force=True, reason="load"),

@@ -13,9 +13,9 @@ import pytest
 from stack_servers import Server, answers_at
 
 from adloom.flows.monitoring.checkup import check_up
-from adloom.flows.operations.service import roll_back
 from adloom.flows.pipelines import quick_train
-from adloom.flows.steps.run import conduct
+from adloom.flows.service.up import roll_back
+from adloom.flows.steps.run import execute_run
 from adloom.infra.errors import AdloomError, Busy
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import RunReport
@@ -99,11 +99,11 @@ def test_a_run_whose_lock_went_with_a_restart_of_postgres_cannot_register_after_
 ):
     def overtaken(run):
         servers.postgres.stop(), servers.postgres.start()
-        assert conduct(second_machine.project, "m", lambda _: RunReport("m", None, "unchanged")).outcome
+        assert execute_run(second_machine.project, "m", lambda _: RunReport("m", None, "unchanged")).outcome
         return quick_train(run)
 
     with pytest.raises(AdloomError, match="lost its lock"):
-        conduct(project.project, "m", overtaken)
+        execute_run(project.project, "m", overtaken)
     assert project.registry.versions("m") == []
 
 
@@ -147,29 +147,29 @@ def prefect_server(tmp_path_factory):
 
 def run_with_outage(project, environment, server, once_at, comes_back):
     """`adloom run`, during which a server stops. Gives its exit status, its report and its story."""
-    pipes, story = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}, ""
+    pipes, progress = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}, ""
     with project.start("run", "--json", env=os.environ | environment, **pipes) as run:
         for line in run.stderr:
-            story += line
+            progress += line
             if once_at in line:
                 server.stop()
             if "Trying again" in line and comes_back:
                 server.start()
         report = json.load(run.stdout)["runs"][0]
     server.start()
-    assert "Traceback" not in story and "sesame" not in story
-    return run.returncode, report, story
+    assert "Traceback" not in progress and "sesame" not in progress
+    return run.returncode, report, progress
 
 
 def test_a_run_retries_an_outage_then_fails_clearly_with_nothing_half_registered(
     project, servers, prefect_server, webhook
 ):
-    status, report, story = run_with_outage(project, prefect_server, servers.s3, "✓ Training", comes_back=False)
-    assert (status, report["outcome"], story.count("Trying again")) == (1, "failed", 3)
+    status, report, progress = run_with_outage(project, prefect_server, servers.s3, "✓ Training", comes_back=False)
+    assert (status, report["outcome"], progress.count("Trying again")) == (1, "failed", 3)
     assert "S3 does not answer" in report["reasons"][0] and "S3 does not answer" in webhook.texts[0]
     assert project.registry.versions("m") == [] and project.registry.runs("m", 1)[0].outcome == "failed"
 
 
 def test_a_run_outlasts_a_restart_of_postgres_and_ships(project, servers, prefect_server):
-    status, report, story = run_with_outage(project, prefect_server, servers.postgres, "✓ Training", comes_back=True)
-    assert (status, report["outcome"], report["version"]) == (0, "promoted", 1) and "Trying again" in story
+    status, report, progress = run_with_outage(project, prefect_server, servers.postgres, "✓ Training", comes_back=True)
+    assert (status, report["outcome"], report["version"]) == (0, "promoted", 1) and "Trying again" in progress

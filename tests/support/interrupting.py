@@ -10,7 +10,7 @@ from adloom.features.validation import expectations  # noqa: F401
 from adloom.flows.engines.owner import Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project.file import load_project
-from adloom.flows.steps.run import OpenRun, conduct
+from adloom.flows.steps.run import OpenRun, execute_run
 from adloom.infra.interrupts import catch_signals
 
 
@@ -29,8 +29,8 @@ def ship_until(root, addresses, title, number):
 
     OpenRun.record_step = listening
     try:
-        conduct(project, "m", quick_train)
-        conduct(
+        execute_run(project, "m", quick_train)
+        execute_run(
             project,
             "m",
             lambda run: promote_stored(run, Engines(project.workspace, addresses), "latest", True, "test"),

@@ -127,7 +127,7 @@ def test_the_captured_step_gives_the_weights_of_the_eager_one(monkeypatch, optim
     settings = replace(SETTINGS, epochs=2, batch_size=4096, optimizer=optimizer)
     captured = trainer_of(CLICKS, settings, compiled=compiled)
     list(captured.epochs())
-    monkeypatch.setattr(fit, "make_step", lambda *parts, **options: step.Step(*parts))
+    monkeypatch.setattr(fit, "make_step", lambda *parts, **options: step.TrainingStep(*parts))
     eager = trainer_of(CLICKS, settings)
     list(eager.epochs())
     # Adam gives a full step even to a gradient that is all rounding, so single weights differ.

@@ -40,7 +40,7 @@ def forget_compilations():
 
 def compile_as_on_a_gpu(monkeypatch):
     def make_step(network, optimizer, settings, *, fixed_shapes, may_compile):
-        return (step.CompiledStep if may_compile else step.Step)(network, optimizer, settings)
+        return (step.CompiledStep if may_compile else step.TrainingStep)(network, optimizer, settings)
 
     monkeypatch.setattr(fit, "make_step", make_step)
     monkeypatch.setattr(fit, "LEAST_STEPS_TO_COMPILE", 0)
@@ -82,7 +82,7 @@ def test_compiled_autodis_has_the_float32_gradients_of_the_eager_step(examples, 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     batch = next(Feed(examples, 1, 300, torch.device("cpu")).in_order())
     gradients = []
-    for kind in (step.Step, step.CompiledStep):
+    for kind in (step.TrainingStep, step.CompiledStep):
         trainer = Trainer(SHAPE, SETTINGS, examples, examples)
         taken = kind(trainer._network, trainer._optimizer, SETTINGS)
         taken.find_gradients(batch)

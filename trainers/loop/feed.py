@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...features.rows import Examples
-from ...infra.ahead import ahead
+from ...infra.threads import prefetch
 from ..models.inputs import Inputs
 
 WINDOW_VALUES = 1 << 24  # inputs and labels held at once
@@ -66,7 +66,7 @@ class Feed:
 
     def _fed(self, windows: Iterator[np.ndarray | slice]) -> Iterator[Batch]:
         """A GPU would idle while the next window is drawn and gathered, so there a thread does that ahead of time."""
-        early = iter if self.device.type == "cpu" else ahead  # on no tensor: a CUDA call would end a capture
+        early = iter if self.device.type == "cpu" else prefetch  # on no tensor: a CUDA call would end a capture
         if (whole := self._resident) is None:
             tensors = map(self._tensors, early(self.examples[rows] for rows in windows))
         else:

@@ -23,7 +23,7 @@ from .device import Device, choose_device
 from .feed import Feed
 from .optimizer import Optimizer
 from .step import make_step, summed_loss
-from .warm import Memory
+from .warm import OptimizerState
 
 AVERAGES_PER_PASS = 8
 LEAST_GAIN = 1e-4  # of the validation loss, for an epoch to count as progress
@@ -62,7 +62,7 @@ class Trainer:
         settings: Training,
         training: Examples,
         validation: Examples,
-        start: tuple[dict[str, Tensor], Memory] | None = None,
+        start: tuple[dict[str, Tensor], OptimizerState] | None = None,
         *,
         chosen: Device | None = None,
         compiled: bool | None = None,
@@ -149,7 +149,7 @@ class Trainer:
         self._best, self.progress = state["best"], Progress(**state["progress"])
         self._random.bit_generator.state = self.progress.order
 
-    def memory(self) -> Memory:
+    def memory(self) -> OptimizerState:
         return self._optimizer.memory()
 
     def best_network(self) -> Network:

@@ -16,7 +16,7 @@ from .muon import Muon
 from .priors import Prior
 from .streams import SideBySide
 from .tables import TouchedRows
-from .warm import PER_ID, Memory
+from .warm import PER_ID, OptimizerState
 
 REFERENCE_COUNT = 100  # a segment model's id that is this common has a penalty of exactly `l2`
 MUON_RATE = 3.0  # times the learning rate
@@ -32,7 +32,7 @@ class Optimizer:
         settings: Training,
         counts: Tensor,
         rows: float,
-        earlier: Memory | None = None,
+        earlier: OptimizerState | None = None,
     ) -> None:
         """`counts` is how often an epoch meets each id, and `rows` is the length of an epoch.
 
@@ -79,7 +79,7 @@ class Optimizer:
             # first step grows with the occurrences in a batch, and nothing would follow to correct it.
             table.squares.masked_fill_(counts == 0, torch.inf)
 
-    def memory(self) -> Memory:
+    def memory(self) -> OptimizerState:
         """What a warm start needs."""
         sizes = {f"{PER_ID}counts": self._counts, "rows": torch.tensor(self._rows, dtype=torch.float64)}
         return {name: tensor.cpu() for name, tensor in (self._learnt() | sizes).items()}

@@ -28,7 +28,7 @@ def summed_loss(logits: Tensor, batch: Batch) -> Tensor:
     return nn.functional.binary_cross_entropy_with_logits(logits.float(), batch.targets, batch.weights, reduction="sum")
 
 
-class Step:
+class TrainingStep:
     compile_fault: str | None = None  # why a step that was to be compiled is not
 
     def __init__(self, network: Network, optimizer: Optimizer, settings: Training) -> None:
@@ -50,7 +50,7 @@ class Step:
         return summed_loss(logits + self.shift, batch)
 
 
-class CompiledStep(Step):
+class CompiledStep(TrainingStep):
     """Compiles a click network's dense part and its update, for full batches. If that fails, it goes on uncompiled.
 
     Evaluation and short batches stay eager, which spares a compilation for each of their shapes.
@@ -64,7 +64,7 @@ class CompiledStep(Step):
 
     def __call__(self, batch: Batch) -> None:
         if len(batch.targets) != self._batch_size:
-            Step.find_gradients(self, batch)
+            TrainingStep.find_gradients(self, batch)
             self.optimizer.step()
             return
         self.find_gradients(batch)
@@ -101,7 +101,7 @@ class CompiledStep(Step):
 class CapturedStep:
     """Replays a full batch's step as one CUDA graph: at these sizes, launches cost more than arithmetic."""
 
-    def __init__(self, step: Step, batch_size: int) -> None:
+    def __init__(self, step: TrainingStep, batch_size: int) -> None:
         self.step, self.batch_size, self.warmed = step, batch_size, 0
         self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         self.static: Batch | None = None
@@ -133,13 +133,13 @@ class CapturedStep:
 
 def make_step(
     network: Network, optimizer: Optimizer, settings: Training, *, fixed_shapes: bool, may_compile: bool
-) -> Step | CapturedStep:
+) -> TrainingStep | CapturedStep:
     assert settings.batch_size
     if not (network.bias.is_cuda and fixed_shapes and workers.count() == 1):
-        return Step(network, optimizer, settings)
+        return TrainingStep(network, optimizer, settings)
     if may_compile and isinstance(network, ClickNetwork):
         return CapturedStep(CompiledStep(network, optimizer, settings), settings.batch_size)
-    return CapturedStep(Step(network, optimizer, settings), settings.batch_size)
+    return CapturedStep(TrainingStep(network, optimizer, settings), settings.batch_size)
 
 
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:

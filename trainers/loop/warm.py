@@ -6,11 +6,11 @@ from torch import Tensor, nn
 
 from ..models.network import Network
 
-Memory = dict[str, Tensor]  # see `Optimizer.memory`
+OptimizerState = dict[str, Tensor]  # see `Optimizer.memory`
 PER_ID = "id/"  # starts the names of tensors with a row for each id
 
 
-def regrown(network: Network, memory: Memory, sources: np.ndarray) -> tuple[dict[str, Tensor], Memory]:
+def regrown(network: Network, memory: OptimizerState, sources: np.ndarray) -> tuple[dict[str, Tensor], OptimizerState]:
     """Id i starts from the row of the old id `sources[i]`.
 
     A new key's source is the shared id that it had until now, so no score changes before training does.

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ....infra import story
+from ....infra import progress
 from ....infra.errors import AdloomError, DataRefused
 from .errors import SourceUnavailable, SourceUnreachable
 from .reads import Listing, Reads
@@ -55,7 +55,7 @@ def open_table(folder: TableFolder) -> LakeTable:
 def unload_table(table: LakeTable, state: Path, window: Window | None, reads: Reads) -> Listing:
     """Copy a table's rows, or those that a window needs. A snapshot that was copied before is not read again."""
     location = table.folder.location
-    with story.step(f"Reading {location}") as step:
+    with progress.step(f"Reading {location}") as step:
         with _explained(table.folder):
             since, bound = _bound_of(table, window) if window else (None, None)
         series = (location, window.length if window and bound else None)

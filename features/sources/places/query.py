@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ....infra import story
+from ....infra import progress
 from ....infra.errors import DataRefused
 from ...settings import Source
 from .database import connected
@@ -23,7 +23,7 @@ BATCH_ROWS = 20_000
 
 def unload_query(source: Source, root: Path, state: Path, window: Window | None, reads: Reads) -> Listing:
     """Run the query, for all its rows or for those that a window needs."""
-    with story.step(f"Reading {source.name}") as step, connected(source, root) as connection:
+    with progress.step(f"Reading {source.name}") as step, connected(source, root) as connection:
         snapshot = f"the database at {datetime.now(UTC):%F %T} UTC"
         since, condition = _window_condition(connection, source, window) if window else (None, None)
         statement = _as_text(source) if condition is None else _all_columns(source).where(condition)

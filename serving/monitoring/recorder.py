@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from ...infra.registry import Registry, Version
-from ...infra.registry.predictions import ENTRY_BYTES, Prediction, log_predictions
+from ...infra.registry.predictions import ENTRY_BYTES, LoggedPrediction, log_predictions
 from ...infra.registry.traffic import Counts, add_counts, total
 from ..settings import MonitorSettings
 from .tally import Tally
@@ -49,7 +49,9 @@ class Recorder:
             elif tally not in loaded:
                 del self._tallies[tally]
         while some := [self._waiting.popleft() for _ in range(min(len(self._waiting), SAVED_AT_ONCE))]:
-            entries = [Prediction(i, v.model, v.number, datetime.fromtimestamp(at, UTC), s) for i, v, at, s in some]
+            entries = [
+                LoggedPrediction(i, v.model, v.number, datetime.fromtimestamp(at, UTC), s) for i, v, at, s in some
+            ]
             try:
                 log_predictions(self._registry, entries)
             except Exception:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, Unreachable, UsageError
 from ...infra.registry import Registry, transitions
 from ..engines.addresses import any_up
@@ -30,12 +30,12 @@ def serving(project: Project, host: str, port: int, *, or_any_port: bool = False
     with engines_up(project, host, port, or_any_port=or_any_port) as engines:
         os.environ.update(engines.prefect_environment())  # Prefect reads it on import
         _materialize(project)
-        with story.step("Starting Prefect and Ray Serve"):
+        with progress.step("Starting Prefect and Ray Serve"):
             publish(engines, registry, host)
         for states in registry.replicas(engines.addresses.deployment)[:1]:
             for model, state in states.items():
                 for number, failure in state["failures"].items():
-                    story.say(f"{model}: version {number} did not load. {failure}", "yellow")
+                    progress.say(f"{model}: version {number} did not load. {failure}", "yellow")
         yield engines
 
 
@@ -46,10 +46,10 @@ def stay_up(project: Project, engines: Engines, ready: Callable[[], None], worke
     assert engines.host
     watch = Watch(project, engines)
     try:
-        with story.step("Schedules"):
+        with progress.step("Schedules"):
             watch.start(worker)
         if port := engines.addresses.prefect_port:
-            story.say(f"Prefect's UI is on http://127.0.0.1:{port}. Its password is in .adloom/up.json.")
+            progress.say(f"Prefect's UI is on http://127.0.0.1:{port}. Its password is in .adloom/up.json.")
         ready()
         while engines.host.poll() is None:  # a blocking wait would miss a signal that another thread took
             time.sleep(0.2)

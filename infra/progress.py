@@ -19,7 +19,7 @@ _listener = ContextVar[Callable[[dict[str, Any]], None]]("listener", default=lam
 
 
 @dataclass
-class Step:
+class StepDisplay:
     advance: Callable[[float, str], None]  # share done, and a note
     result: str = ""
 
@@ -29,16 +29,16 @@ def say(text: str, style: str | None = None) -> None:
 
 
 @contextmanager
-def step(title: str) -> Iterator[Step]:
+def step(title: str) -> Iterator[StepDisplay]:
     """Show that a step is running, and then one line with its result and time."""
     if _silent.get():
-        yield Step(lambda share, note: None)
+        yield StepDisplay(lambda share, note: None)
         return
     started, listener = time.monotonic(), _listener.get()
     entry = {"title": title, "start": time.time(), "seconds": None, "result": None}
     listener(entry)
     with (_bar if console.is_terminal else _lines)(title) as advance:
-        current = Step(advance)
+        current = StepDisplay(advance)
         try:
             yield current
         finally:
@@ -81,7 +81,7 @@ def silenced() -> AbstractContextManager[None]:
     return _while_set(_silent, True)
 
 
-def heard_by(listener: Callable[[dict[str, Any]], None]) -> AbstractContextManager[None]:
+def reported_to(listener: Callable[[dict[str, Any]], None]) -> AbstractContextManager[None]:
     """Tell a listener of each step inside this block: when it starts, and again, with a result, if it succeeds."""
     return _while_set(_listener, listener)
 

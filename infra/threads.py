@@ -9,7 +9,7 @@ from typing import Any
 MOST_THREADS = 8  # each holds a block in memory
 
 
-def ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
+def prefetch[Item](items: Iterator[Item]) -> Iterator[Item]:
     """A thread makes the next item while this one is in use. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

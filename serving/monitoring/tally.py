@@ -6,7 +6,7 @@ from collections import Counter
 from ...infra.registry.traffic import Counts
 from ...trainers.bundle import Bundle
 from ...trainers.profile import Spread
-from ..monitoring import counts as names
+from . import counts as names
 
 
 class Tally:

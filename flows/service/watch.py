@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
-from ...infra import story
+from ...infra import progress
 from ...infra.errors import AdloomError, Unreachable, UsageError
 from ...infra.failures import explained
 from ...infra.registry import Registry
@@ -19,7 +19,7 @@ from ..project.file import accept_project, load_project
 from ..project.plan import plan_of
 from ..project.settings import Project
 from ..steps.materialize import materialize
-from .retention import tidy_project
+from ..steps.retention import tidy_project
 
 AFTER_A_FAILURE_S = 10
 LARGEST_SHARE = 0.05  # of the time, for any one chore
@@ -73,7 +73,7 @@ class Watch:
             except Exception as error:  # none of this may stop the endpoints
                 message = _message_of(error)
                 if message != complaint and not self._stopped.is_set():
-                    story.say(f"{message}\nServing goes on.", "yellow")
+                    progress.say(f"{message}\nServing goes on.", "yellow")
                 rest, complaint = AFTER_A_FAILURE_S, message
 
     def _follow_file(self) -> None:
@@ -82,7 +82,7 @@ class Watch:
         if text != self._text and text == earlier:  # the same twice running, so not a save that is half done
             try:
                 self._accept(load_project(file))
-                story.say(f"{file.name} has changed, and its new settings are in force.")
+                progress.say(f"{file.name} has changed, and its new settings are in force.")
             except UsageError as error:
                 keep_alert(self._registry, "project", "broken_edit", f"{error}\nThe earlier settings stay in force.")
             self._text = text
@@ -92,7 +92,7 @@ class Watch:
         accept_project(project, self._registry)
         keep_alert(self._registry, "project", "broken_edit", None)
         if project.settings.serving != self.project.settings.serving:
-            story.say("The `serving` section takes effect when `adloom up` next starts.", "yellow")
+            progress.say("The `serving` section takes effect when `adloom up` next starts.", "yellow")
         self.project = project
 
     def _store_plan(self) -> None:
@@ -117,7 +117,7 @@ class Watch:
         except Exception as error:
             message = _message_of(error)
             if message != self._unpublished and not self._stopped.is_set():
-                story.say(f"{message}\nServing goes on.", "yellow")
+                progress.say(f"{message}\nServing goes on.", "yellow")
             self._unpublished = message
             self._next_try = time.monotonic() + AFTER_A_FAILURE_S
 
@@ -131,7 +131,7 @@ class Watch:
     def _tell_of_runs(self) -> None:
         for model in self.project.settings.models:
             if (run := self._last_ended(model)) and run != self._told.get(model):
-                story.say(f"{model}: run {run[0]} ended: {run[1]}")
+                progress.say(f"{model}: run {run[0]} ended: {run[1]}")
                 self._told[model] = run
 
     def _mind_the_registry(self) -> None:

@@ -1,0 +1,1 @@
+"""What `adloom up` keeps running."""
