@@ -1,5 +1,6 @@
 """The parts of the project file that describe data."""
 
+from .effects import Effect, settings_affecting
 from .fields import Fields
 from .labels import LabelLog, LateLabel
 from .source import Source, Timestamp
@@ -11,6 +12,7 @@ __all__ = [
     "RESERVED_PREFIX",
     "Aggregate",
     "Classes",
+    "Effect",
     "Fields",
     "Instant",
     "LabelLog",
@@ -23,4 +25,5 @@ __all__ = [
     "all_fields",
     "entity_columns",
     "is_usable",
+    "settings_affecting",
 ]

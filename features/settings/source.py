@@ -3,14 +3,17 @@
 import re
 import textwrap
 from datetime import date, datetime, time, timedelta
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from ...infra.durations import Duration
 from ...infra.settings import Section, reject_unknown
+from .effects import Affects, DoesNotAffect, Effect, digest_affecting
 from .spelling import Spelling
 from .values import Instant
+
+TimeRange = tuple[Instant, Instant]  # from, and up to but not including
 
 
 class Place(Section):
@@ -47,11 +50,16 @@ class Place(Section):
 
 class Source(Spelling, Place):
     rename: dict[str, str] = Field(default_factory=dict)  # old name -> new, in files that have the old
-    derive: dict[str, str] = Field(default_factory=dict)  # name -> SQL
+    # Name -> SQL. A baseline keeps track of each derived column by itself.
+    derive: Annotated[dict[str, str], DoesNotAffect(Effect.READING)] = Field(default_factory=dict)
     where: str | None = None  # SQL
-    window: Duration | None = None
-    exclude: tuple[tuple[Instant, Instant], ...] = ()  # from, and up to but not including
-    max_age: Duration | None = None
+    window: Annotated[Duration | None, Affects(Effect.PERIOD), DoesNotAffect(Effect.READING)] = None
+    exclude: Annotated[tuple[TimeRange, ...], Affects(Effect.PERIOD), DoesNotAffect(Effect.READING)] = ()
+    max_age: Annotated[Duration | None, DoesNotAffect(Effect.VIEW_ROWS | Effect.READING)] = None
+
+    def reading_digest(self) -> str:
+        """Identify how the source's files are read and filtered, wherever they are."""
+        return digest_affecting(Effect.READING, self.model_copy(update={"path": ""}))
 
     @field_validator("exclude", mode="before")
     @classmethod

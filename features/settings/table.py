@@ -7,6 +7,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ...infra.durations import Duration
 from ...infra.settings import Section
+from .effects import AFFECTS_NOTHING_STORED, Affects, DoesNotAffect, Effect
 from .fields import Fields
 from .labels import LabelLog
 from .source import Source, Timestamp
@@ -45,6 +46,9 @@ def _label_kind(given: Any) -> str:
     return "log" if isinstance(given, dict | LabelLog) else "column"
 
 
+ColumnOrLog = Annotated[Annotated[str, Tag("column")] | Annotated[LabelLog, Tag("log")], Discriminator(_label_kind)]
+
+
 def _with_number_marks(source: dict[str, Any]) -> dict[str, Any]:
     """Stored versions spell some numbers through `derive`, which would misread them in any other format."""
     derive, numbers = dict(source["derive"]), {}
@@ -66,12 +70,12 @@ def _with_number_marks(source: dict[str, Any]) -> dict[str, Any]:
 class Table(Fields):
     """A model's labelled rows."""
 
-    task: Literal["click", "segments"] = "click"
-    source: Source
-    label: Annotated[Annotated[str, Tag("column")] | Annotated[LabelLog, Tag("log")], Discriminator(_label_kind)]
+    task: Annotated[Literal["click", "segments"], Affects(Effect.LABEL)] = "click"
+    source: Annotated[Source, DoesNotAffect(Effect.WARM_START)]
+    label: Annotated[ColumnOrLog, Affects(Effect.LABEL)]
     label_delay: Duration | None = None  # younger rows are left out
-    label_entities: str | None = None  # a view whose other entities have no segment
-    classes: Classes | None = None
+    label_entities: Annotated[str | None, Affects(Effect.LABEL)] = None  # a view whose other entities have no segment
+    classes: Annotated[Classes | None, Affects(Effect.LABEL)] = None
     timestamp: Timestamp | None = None
     features: Names = ()  # views, looked up by entity
     group: str | None = None
@@ -79,8 +83,8 @@ class Table(Fields):
     weight: str | None = None
     training_only: dict[str, str] = Field(default_factory=dict)  # field -> its value when serving
     optional: Names = ()  # inputs that a request may leave out
-    split: Split = Split()
-    expectations: Expectations = ()
+    split: Annotated[Split, DoesNotAffect(Effect.WARM_START)] = Split()
+    expectations: Annotated[Expectations, AFFECTS_NOTHING_STORED] = ()
 
     @field_validator("source", mode="before")
     @classmethod

@@ -1,12 +1,13 @@
 """A feature view."""
 
 from datetime import timedelta
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from ...infra.durations import Duration
 from ...infra.settings import Section, reject_unknown
+from .effects import AFFECTS_NOTHING_STORED, Effect, digest_affecting
 from .fields import Fields
 from .labels import LateLabel
 from .source import Source, Timestamp
@@ -61,7 +62,7 @@ class View(Fields):
     aggregate: dict[str, Aggregate] = Field(default_factory=dict)
     labels: dict[str, LateLabel] = Field(default_factory=dict)  # aggregated columns that are known only later
     refresh: Duration | None = None  # how often `adloom up` materializes it
-    expectations: Expectations = ()
+    expectations: Annotated[Expectations, AFFECTS_NOTHING_STORED] = ()
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
@@ -91,9 +92,10 @@ class View(Fields):
         return tuple(0.0 if name in counted else None for name in self.names)
 
     def digest(self) -> str:
-        """Checks do not change what the features mean. Nor does `refresh`, except for aggregates."""
-        aside = {"expectations": (), "source": self.source and self.source.model_copy(update={"max_age": None})}
-        return Section.digest(self.model_copy(update=aside | ({} if self.aggregate else {"refresh": None})))
+        """Identify what the view's features mean. Its rows are stored under this digest."""
+        # Aggregates are as of the last refresh. Plain features mean the same however often they are refreshed.
+        view = self if self.aggregate else self.model_copy(update={"refresh": None})
+        return digest_affecting(Effect.VIEW_ROWS, view)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,13 +1,16 @@
 """The project file's sections, put together. Each is owned by the component that uses it."""
 
 import dataclasses
+import hashlib
 from collections import Counter
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...features.settings import Instant, LabelLog, Table, View, entity_columns
+from ...features.settings.effects import AFFECTS_NOTHING_STORED, Effect, settings_affecting
 from ...infra.durations import Duration
 from ...infra.errors import UsageError
 from ...infra.settings import Name, Section, reject_unknown, suggest
@@ -39,12 +42,13 @@ class RetentionSettings(Section):
 class ModelSettings(Table):
     model: Annotated[Architecture, _as_section(Architecture)] = Architecture()
     train: Annotated[Training, _as_section(Training)] = Training()
-    gate: GateSettings = GateSettings()
-    rollout: RolloutSettings = RolloutSettings()
-    schedule: Schedule | None = None
-    monitor: MonitorSettings = MonitorSettings()
-    without_features: WithoutFeatures = "fail"  # when the feature store does not answer a replica
-    export: ExportSettings = ExportSettings()
+    gate: Annotated[GateSettings, AFFECTS_NOTHING_STORED] = GateSettings()
+    rollout: Annotated[RolloutSettings, AFFECTS_NOTHING_STORED] = RolloutSettings()
+    schedule: Annotated[Schedule | None, AFFECTS_NOTHING_STORED] = None
+    monitor: Annotated[MonitorSettings, AFFECTS_NOTHING_STORED] = MonitorSettings()
+    # What a replica does when the feature store does not answer.
+    without_features: Annotated[WithoutFeatures, AFFECTS_NOTHING_STORED] = "fail"
+    export: Annotated[ExportSettings, AFFECTS_NOTHING_STORED] = ExportSettings()
 
     @property
     def monitoring(self) -> MonitorSettings:
@@ -55,6 +59,16 @@ class ModelSettings(Table):
     @property
     def table(self) -> Table:
         return Table.model_construct(**{name: getattr(self, name) for name in Table.model_fields})
+
+    def warm_start_digest(self, views: Iterable[View]) -> str:
+        """Identify the settings that a continued model must share with the version before it."""
+        # Stored versions hold this digest, so the parts keep their order.
+        parts = [
+            settings_affecting(Effect.WARM_START, self, skip=Table.model_fields),
+            settings_affecting(Effect.WARM_START, self.table),
+            *(view.digest() for view in views),
+        ]
+        return hashlib.sha256("".join(parts).encode()).hexdigest()
 
     @model_validator(mode="after")
     def _fits_task(self) -> Self:
