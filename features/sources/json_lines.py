@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,7 @@ import msgspec
 import polars as pl
 
 from ...infra.errors import DataRefused
-from ..keys import key_column, key_of
-from ..values.lists import LIST_SEPARATOR, WEIGHTED_LIST
+from ..values.json_values import column_of
 from .formats import NOT_UTF8, is_utf8, open_text
 
 BLOCK_CHARACTERS = 4 << 20
@@ -49,19 +47,6 @@ def line_of(file: Path, row: int) -> int:
     with open_text(file) as text:
         filled = (number for number, line in enumerate(text, 1) if line.strip())
         return next(number for index, number in enumerate(filled) if index == row)
-
-
-def column_of(name: str, values: list[Any]) -> pl.Series:
-    """Give JSON values as text or, if any is nested, as weighted lists."""
-    types = set(map(type, values)) - {type(None)}
-    if any(issubclass(kind, list | dict) for kind in types):
-        return pl.Series(name, [None if value is None else _items(value) for value in values], WEIGHTED_LIST)
-    if types <= {str}:
-        return pl.Series(name, values, pl.String)
-    if types in ({int}, {float}):
-        with suppress(TypeError, OverflowError):  # an integer beyond 64 bits
-            return key_column(pl.Series(name, values, pl.Int64 if int in types else pl.Float64))
-    return pl.Series(name, [value if isinstance(value, str) else key_of(value) for value in values], pl.String)
 
 
 def _blocks(file: Path) -> Iterator[tuple[int, list[str]]]:
@@ -110,24 +95,3 @@ def _lenient_row(line: str, place: str) -> dict[str, Any]:
     if "\\u" in line and not is_utf8(json.dumps(row, ensure_ascii=False)):
         raise DataRefused(f"{place}: a \\u escape is only half of a character. Fix the value.")
     return row
-
-
-def _items(value: Any) -> list[dict[str, Any]]:
-    """An item that is not a key with a number gets no weight, which is reported as a fault in its row."""
-    if isinstance(value, dict):
-        weights = {key: weight for key, weight in value.items() if weight is not None}  # a struct's absent keys
-        return [{"key": key, "weight": w if isinstance(w, int | float) else None} for key, w in weights.items()]
-    keys = value if isinstance(value, list) else str(value).split(LIST_SEPARATOR)
-    return [_pair(key) if isinstance(key, list | dict) else {"key": key_of(key), "weight": 1.0} for key in keys]
-
-
-def _pair(item: list[Any] | dict[str, Any]) -> dict[str, Any]:
-    """Read an item such as `["auto", 0.5]` or `{"weight": 0.5, "key": "auto"}`."""
-    match item:
-        case {"key": str(key) | int(key), "weight": int(weight) | float(weight)} if len(item) == 2:
-            return {"key": key_of(key), "weight": weight}
-        case {"key": str(key) | int(key), "value": int(weight) | float(weight)} if len(item) == 2:
-            return {"key": key_of(key), "weight": weight}
-        case [str(key), int(weight) | float(weight)]:
-            return {"key": key_of(key), "weight": weight}
-    return {"key": str(item), "weight": None}

@@ -11,12 +11,12 @@ import polars as pl
 from ...infra.errors import DataRefused
 from ..settings import RESERVED_PREFIX, Source
 from ..settings.spelling import NumberMarks
+from ..values.number_marks import DECIMAL_COMMAS, may_have_thousands_points, plain_numbers
+from ..values.respelling import list_spelling_in_file, respell
 from . import delimited, json_lines, parquet, xc
 from .files import partitions_of
 from .formats import READ_ERRORS, format_of
 from .json_parts import keys_left_out
-from .list_text import plain_lists
-from .number_marks import DECIMAL_COMMAS, may_have_thousands_points, plain_numbers
 
 LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0
 
@@ -93,7 +93,7 @@ class StoredFile:
         """Apply the source's `null_values` to formats that have nulls of their own. The CSV reader applies them."""
         if not self.source.null_values or self.format == "csv":
             return frame
-        return frame.with_columns(pl.col(pl.String).replace(list(self.source.null_values), None))
+        return frame.with_columns(respell(column, null_markers=self.source.null_values).values for column in frame)
 
     def _with_plain_numbers(self, frame: pl.DataFrame, numbers: dict[str, NumberMarks]) -> pl.DataFrame:
         for stored, marks in numbers.items():
@@ -105,9 +105,8 @@ class StoredFile:
 
     def _with_plain_lists(self, frame: pl.DataFrame) -> pl.DataFrame:
         for stored in frame.columns:
-            spelling = self.source.lists.get(stored) or self.source.lists.get(self.source.rename.get(stored, stored))
-            if spelling and frame[stored].dtype == pl.String:
-                plain, is_malformed = plain_lists(spelling, frame[stored])
+            if spelling := list_spelling_in_file(self.source, stored):
+                plain, is_malformed = respell(frame[stored], null_markers=None, list_spelling=spelling)
                 self._refuse_any(is_malformed, frame, stored, "`lists` says that it is a whole list of keys")
                 frame = frame.with_columns(plain.alias(stored))
         return frame

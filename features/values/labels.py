@@ -1,28 +1,32 @@
-"""Values as a click label, or as a row's segments."""
+"""Reads values as labels: one of two classes, or a row's segments."""
 
 import polars as pl
 
 from ..keys import key_column, key_of
 from ..settings import Classes
+from .booleans import FALSE_WORDS, TRUE_WORDS
 from .lists import weighted_lists
 from .types import Typed
 
-DEFAULT_CLASSES = Classes(positive=("1", "true", "yes", "t", "y"), negative=("0", "false", "no", "f", "n"))
+DEFAULT_CLASSES = Classes(positive=TRUE_WORDS, negative=FALSE_WORDS)
 
 
 def click_labels(classes: Classes, raw: pl.Series) -> Typed:
-    """Read 1 or 0. Any other value, or none, does not fit."""
-    spellings = {
-        (key_of(word) or "").lower(): value
-        for value, words in enumerate((classes.negative, classes.positive))
-        for word in words
-    }
-    values = key_column(raw).str.to_lowercase().replace_strict(spellings, default=None, return_dtype=pl.Int8)
-    return values, values.is_null()
+    """Read the positive class as 1 and the negative as 0, in any case. Any other value, or none, is a misfit."""
+    label_by_word = dict.fromkeys(map(_lower_case_key, classes.negative), 0)
+    label_by_word |= dict.fromkeys(map(_lower_case_key, classes.positive), 1)
+    words = key_column(raw).str.to_lowercase()
+    labels = words.replace_strict(label_by_word, default=None, return_dtype=pl.Int8)
+    return Typed(labels, is_misfit=labels.is_null())
 
 
 def segment_labels(raw: pl.Series) -> Typed:
-    """Read a list of distinct segments. In `{"auto": 1, "food": 0}`, the row is not in "food"."""
-    items, bad = weighted_lists(raw)
+    """Read each value as a list of distinct segments. In `{"auto": 1, "food": 0}`, the row is not in "food"."""
+    lists, is_misfit = weighted_lists(raw)
     item = pl.element().struct
-    return items.list.eval(item["key"].filter(item["weight"] > 0)).list.unique(maintain_order=True), bad
+    segments = lists.list.eval(item["key"].filter(item["weight"] > 0))
+    return Typed(segments.list.unique(maintain_order=True), is_misfit)
+
+
+def _lower_case_key(word: str) -> str:
+    return (key_of(word) or "").lower()

@@ -16,14 +16,14 @@ _FEWEST_VECTORS = 5  # fewer lists can have the same length by chance
 def weighted_lists(raw: pl.Series) -> Typed:
     """Read lists of keys or of pairs, maps, structs of weights, or text such as "a|b". Missing is the empty list."""
     if "list" not in roles_of(raw.dtype):
-        return pl.Series([[]] * len(raw), dtype=WEIGHTED_LIST), raw.is_not_null()
+        return Typed(pl.Series([[]] * len(raw), dtype=WEIGHTED_LIST), raw.is_not_null())
     row, key, weight = _entries(raw)
     entries = pl.DataFrame({"index": row, "key": key_column(key), "weight": numbers(weight)[0]}).drop_nulls("key")
     rows = pl.int_range(len(raw), dtype=pl.UInt32, eager=True).to_frame("index")
     sound = pl.col("weight").is_finite().fill_null(False).all()
     grouped = entries.group_by("index").agg(items=pl.struct("key", "weight"), sound=sound)
     joined = rows.join(grouped, on="index", how="left", maintain_order="left")
-    return joined["items"].cast(WEIGHTED_LIST).fill_null([]), ~joined["sound"].fill_null(True)
+    return Typed(joined["items"].cast(WEIGHTED_LIST).fill_null([]), ~joined["sound"].fill_null(True))
 
 
 def holds_vectors(raw: pl.Series) -> bool:

@@ -1,29 +1,39 @@
-"""Values as numbers."""
+"""Reads values as numbers."""
 
 import polars as pl
 
 from ..keys import plain_scalars
+from .booleans import BOOLEAN_NUMBERS, POSTGRES_BOOLEAN_NUMBERS
 from .types import Typed
 
-MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
-_POSTGRES_BOOLEANS = {"t": "1", "f": "0"}  # only in lower case: a table's T or F may well mean something else
+MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]  # in lower case
 
 
 def numbers(raw: pl.Series) -> Typed:
-    """Read floats. A boolean is 1 or 0, and a duration is its seconds."""
+    """Read a column as floats. A boolean is 1 or 0, and a duration is its seconds.
+
+    >>> values, is_misfit = numbers(pl.Series(["1.5", "TRUE", "n/a", "high"]))
+    >>> values.to_list(), is_misfit.to_list()
+    ([1.5, 1.0, None, None], [False, False, False, True])
+    """
     raw = plain_scalars(raw)
     if raw.dtype.is_numeric() or raw.dtype == pl.Boolean:
-        return raw.cast(pl.Float64).fill_nan(None), None
+        return Typed(raw.cast(pl.Float64).fill_nan(None))
+
     text = raw.cast(pl.String)
     values = text.cast(pl.Float64, strict=False)
-    if values.null_count() == text.null_count():
-        return values.fill_nan(None), None
-    text = text.str.strip_chars().replace(_POSTGRES_BOOLEANS).str.to_lowercase().replace({"true": "1", "false": "0"})
+    if values.null_count() == text.null_count():  # the usual case, which needs none of the slower rewrites below
+        return Typed(values.fill_nan(None))
+
+    text = text.str.strip_chars().replace(POSTGRES_BOOLEAN_NUMBERS)
+    text = text.str.to_lowercase().replace(BOOLEAN_NUMBERS)
     values = text.cast(pl.Float64, strict=False)
-    return values.fill_nan(None), values.is_null() & ~text.is_in(MISSING_NUMBERS).fill_null(True)
+    is_missing = text.is_in(MISSING_NUMBERS).fill_null(True)
+    return Typed(values.fill_nan(None), is_misfit=values.is_null() & ~is_missing)
 
 
 def row_weights(raw: pl.Series) -> Typed:
-    """Read numbers that are finite, and not below zero."""
-    values, _ = numbers(raw)
-    return values, ~((values >= 0) & values.is_finite()).fill_null(False)
+    """Read a column as the weights of rows. A weight that is missing, infinite or negative is a misfit."""
+    weights = numbers(raw).values
+    is_valid = (weights >= 0) & weights.is_finite()
+    return Typed(weights, is_misfit=~is_valid.fill_null(False))

@@ -34,14 +34,14 @@ def instants(pattern: str | None, raw: pl.Series) -> Typed:
         values = _from_pattern(key_column(raw), pattern)
     else:
         values = _from_iso(key_column(raw))
-    return values, values.is_null()
+    return Typed(values, values.is_null())
 
 
 def optional_instants(pattern: str | None, raw: pl.Series) -> Typed:
     """Read times that may be missing."""
     values, _ = instants(pattern, raw)
     is_filled = raw.is_not_null() if raw.dtype.is_temporal() else key_column(raw).is_not_null()
-    return values, values.is_null() & is_filled
+    return Typed(values, values.is_null() & is_filled)
 
 
 def _from_typed(raw: pl.Series) -> pl.Series:

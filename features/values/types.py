@@ -1,13 +1,27 @@
 """The table of types: the roles in which each can be read, in a file, in a frame and as the result of `derive`."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
 from ..settings import RESERVED_PREFIX
 
 Role = Literal["number", "key", "list", "time"]
-Typed = tuple[pl.Series, pl.Series | None]  # the values, and which rows did not fit
+
+
+class Typed(NamedTuple):
+    """A column in the type that was asked for, with a mask of its misfits: the values that are not of that type."""
+
+    values: pl.Series
+    is_misfit: pl.Series | None = None  # None says that every value fits, without the cost of a mask
+
+    def first_misfit(self) -> int | None:
+        """Give the position of the first misfit, or None if every value fits."""
+        if self.is_misfit is None:
+            return None
+        positions = self.is_misfit.arg_true()
+        return positions[0] if len(positions) else None
+
 
 # A column of a type that has no reading is a struct with this one field, which holds the name of that type.
 UNREADABLE = pl.Struct({RESERVED_PREFIX + "unreadable": pl.String})

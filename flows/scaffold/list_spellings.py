@@ -3,9 +3,9 @@
 import polars as pl
 
 from ...features.settings.spelling import BRACKETS
-from ...features.sources.list_text import is_in_brackets, looks_printed
-from ...features.sources.number_marks import is_any_number
+from ...features.values.list_text import is_in_brackets, looks_printed
 from ...features.values.lists import LIST_SEPARATOR
+from ...features.values.number_marks import is_any_number
 from .kinds import LIST_SHARE, MOSTLY_DECIMALS
 
 SAMPLE_VALUES = 20_000

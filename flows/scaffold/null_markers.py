@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ...features.sources.number_marks import is_any_number
+from ...features.values.number_marks import is_any_number
 from ...features.values.times import instants
 from .kinds import MOSTLY, is_id_name
 

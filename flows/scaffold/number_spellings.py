@@ -4,7 +4,7 @@ import polars as pl
 
 from ...features.settings import Source
 from ...features.settings.spelling import NumberMarks
-from ...features.sources.number_marks import DECIMAL_COMMAS, PLAIN, is_any_number, is_written_as, plain_numbers
+from ...features.values.number_marks import DECIMAL_COMMAS, PLAIN, is_any_number, is_written_as, plain_numbers
 from ...features.values.numbers import MISSING_NUMBERS
 from ...infra.errors import DataRefused
 from .kinds import MOSTLY_DECIMALS, kind_of

@@ -7,9 +7,9 @@ import polars as pl
 
 from ...features.settings import Source
 from ...features.settings.spelling import DEFAULT_NULL_VALUES
-from ...features.sources.list_text import plain_lists
-from ...features.sources.number_marks import plain_numbers
 from ...features.sources.reading import SourceFile
+from ...features.values.list_text import plain_lists
+from ...features.values.number_marks import plain_numbers
 from ...infra.errors import DataRefused
 from .list_spellings import list_spelling
 from .null_markers import null_markers

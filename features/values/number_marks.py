@@ -3,7 +3,7 @@
 import polars as pl
 
 from ..settings.spelling import NumberMarks
-from ..values.types import Typed
+from .types import Typed
 
 PLAIN: NumberMarks = "1234.5"
 DECIMAL_COMMAS: tuple[NumberMarks, ...] = ("1.234,5", "1 234,5")
@@ -43,8 +43,8 @@ def may_have_thousands_points(text: pl.Series) -> bool:
 def plain_numbers(marks: NumberMarks, text: pl.Series) -> Typed:
     """Respell the numbers, and mark those that are written another way. Other text, such as "NA", stays as it is."""
     if marks == PLAIN:
-        return text, None
+        return Typed(text)
     fits = is_written_as(marks, text).fill_null(False)
     plain = text.str.strip_chars().str.replace_all(_MARKS[marks][0], "").str.replace(",", ".", literal=True)
     is_another_way = ~fits & text.str.contains(r"^\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*$").fill_null(False)
-    return plain.zip_with(fits, text), is_another_way
+    return Typed(plain.zip_with(fits, text), is_another_way)
