@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ..errors import UsageError
+from .run_details import CheckRecord, StepRecord, VerdictRecord
 
 Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "refused", "unchanged", "failed", "trained"]
 Stage = Literal["parity", "shadow", "canary", "approval"]
@@ -42,9 +43,9 @@ class Run:
     outcome: Outcome | None  # None until it ends
     version: int | None
     reasons: list[str]
-    checks: list[dict[str, Any]] | None
-    verdict: dict[str, Any] | None
-    steps: list[dict[str, Any]] | None  # each with its title, start, seconds and result
+    checks: list[CheckRecord] | None
+    verdict: VerdictRecord | None
+    steps: list[StepRecord] | None
     is_experiment: bool = False  # such a run ships nothing, and production takes no notice of it
 
 

@@ -16,6 +16,7 @@ from .database import connect
 from .locks import Locks, run_lock
 from .precedence import outrank_runs, rolled_back_since_asked
 from .records import Aliases, Event, MaterializedView, Metrics, Rollout, Run, RunReport, Version
+from .run_details import CheckRecord, StepRecord, VerdictRecord
 from .tables import aliases, audit, identity, notes, replicas, runs, versions, views
 
 INTERRUPTED = "The run was interrupted."
@@ -42,6 +43,15 @@ class Registry:
 
     def update_run(self, run_id: int, **columns: Any) -> None:
         self.write(runs.update().where(runs.c.id == run_id).values(columns))
+
+    def record_checks(self, run_id: int, checks: Sequence[CheckRecord]) -> None:
+        self.update_run(run_id, checks=list(checks))
+
+    def record_verdict(self, run_id: int, verdict: VerdictRecord) -> None:
+        self.update_run(run_id, verdict=verdict)
+
+    def record_steps(self, run_id: int, steps: Sequence[StepRecord]) -> None:
+        self.update_run(run_id, steps=list(steps))
 
     def end_run(self, run_id: int, report: RunReport) -> None:
         self.update_run(run_id, ended_at=now(), outcome=report.outcome, version=report.version, reasons=report.reasons)

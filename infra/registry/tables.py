@@ -1,8 +1,12 @@
 """The registry's tables. A change here needs a migration, and a new `REVISION`."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
+
+from .run_details import CheckRecord, StepRecord, VerdictRecord
+from .serialization import from_json, to_json
 
 REVISION = "0003"
 
@@ -17,6 +21,23 @@ class Instant(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
 
 
+class TypedJson(sa.TypeDecorator[Any]):
+    """A JSON column that takes and gives values of one Python type."""
+
+    impl = sa.JSON
+    cache_ok = True
+
+    def __init__(self, value_type: Any) -> None:
+        super().__init__()
+        self.value_type = value_type
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else to_json(self.value_type, from_json(self.value_type, value))
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else from_json(self.value_type, value)
+
+
 metadata = sa.MetaData()
 
 runs = sa.Table(
@@ -29,9 +50,9 @@ runs = sa.Table(
     sa.Column("outcome", sa.Text),
     sa.Column("version", sa.Integer),
     sa.Column("reasons", sa.JSON, nullable=False),
-    sa.Column("checks", sa.JSON),
-    sa.Column("verdict", sa.JSON),
-    sa.Column("steps", sa.JSON),
+    sa.Column("checks", TypedJson(list[CheckRecord])),
+    sa.Column("verdict", TypedJson(VerdictRecord)),
+    sa.Column("steps", TypedJson(list[StepRecord])),
     sa.Column("is_experiment", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
