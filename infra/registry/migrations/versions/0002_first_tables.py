@@ -1,11 +1,11 @@
-"""The first tables."""
+"""The first tables. Their revision is 0002, because that is what the first release stored."""
 
 import secrets
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0001"
+revision = "0002"
 down_revision = None
 
 
@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("reasons", sa.JSON, nullable=False),
         sa.Column("checks", sa.JSON),
         sa.Column("verdict", sa.JSON),
+        sa.Column("steps", sa.JSON),
     )
     op.create_table(
         "versions",
@@ -32,6 +33,7 @@ def upgrade() -> None:
         sa.Column("metrics", sa.JSON, nullable=False),
         sa.Column("created_at", instant, nullable=False),
         sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), nullable=False),
+        sa.Column("removed", sa.Boolean, nullable=False, server_default=sa.false()),
     )
     op.create_table(
         "aliases",
@@ -60,9 +62,11 @@ def upgrade() -> None:
         sa.Column("as_of", instant, nullable=False),
         sa.Column("materialized_at", instant, nullable=False),
         sa.Column("entities", sa.BigInteger, nullable=False),
+        sa.Column("coverage", sa.Float),
+        sa.Column("newest_row", instant),
     )
     op.create_table(
-        "baselines", sa.Column("subject", sa.Text, primary_key=True), sa.Column("content", sa.JSON, nullable=False)
+        "notes", sa.Column("subject", sa.Text, primary_key=True), sa.Column("content", sa.JSON, nullable=False)
     )
     identity = op.create_table("identity", sa.Column("id", sa.Text, primary_key=True))
     op.create_table(
@@ -74,5 +78,39 @@ def upgrade() -> None:
         sa.Column("action", sa.Text, nullable=False),
         sa.Column("version", sa.Integer),
         sa.Column("reason", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "traffic",
+        sa.Column("model", sa.Text, primary_key=True),
+        sa.Column("period", instant, primary_key=True),
+        sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("counts", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "predictions",
+        sa.Column("request_id", sa.Text, primary_key=True),
+        sa.Column("model", sa.Text, nullable=False),
+        sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("at", instant, nullable=False, index=True),
+        sa.Column("scores", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "feedback",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("model", sa.Text, nullable=False),
+        sa.Column("request_id", sa.Text, nullable=False),
+        sa.Column("row", sa.Integer, nullable=False),
+        sa.Column("at", instant, nullable=False, index=True),
+        sa.Column("label", sa.JSON),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("at", instant, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
+        sa.Column("open", sa.Boolean, nullable=False),
+        sa.Column("sent", sa.Boolean, nullable=False),
     )
     op.bulk_insert(identity, [{"id": f"adloom_{secrets.token_hex(4)}"}])
