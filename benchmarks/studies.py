@@ -65,8 +65,8 @@ def embedding_figures(project: Path, name: str) -> Iterator[Figure]:
     """The paper's figures 5 and 6, for the numeric field with the most distinct values."""
     maps, profiles = Figure((9, 4), layout="constrained"), Figure((9, 3), layout="constrained")
     for axes, kind in zip(maps.subplots(1, 2), ("autodis", "edd"), strict=True):
-        with prepared(project, name, [f"model.numeric_embedding={kind}"]) as (run, parts, dataset):
-            bundle, frame = fit(run, dataset), scan_snapshot(parts.training).head(20_000).collect()
+        with prepared(project, name, [f"model.numeric_embedding={kind}"]) as (scratch, parts, dataset):
+            bundle, frame = fit(scratch, dataset), scan_snapshot(parts.training).head(20_000).collect()
         field = int(np.argmax([frame[column].n_unique() for column in bundle.fields.numeric]))
         column = bundle.fields.numeric[field]
         frame = frame.drop_nulls(column).unique(column).sort(column)

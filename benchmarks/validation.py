@@ -1,7 +1,6 @@
 """The data checks: the share of broken days that they refuse, the share of clean ones, and their speed."""
 
 import argparse
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,7 +16,9 @@ from adloom.features.validation import expectations
 from adloom.flows.demo.simulator import Market
 from adloom.flows.operations.acceptance import accept_run
 from adloom.flows.project.file import load_project
-from adloom.flows.steps.run import OpenRun, execute_run
+from adloom.flows.steps.run import Run, execute_run
+from adloom.flows.steps.scratch import temporary_scratch
+from adloom.flows.steps.spec import ModelSpec
 from adloom.flows.steps.validate import validate
 from adloom.infra import progress
 from adloom.infra.errors import DataRefused
@@ -102,20 +103,23 @@ def retail() -> Feed:
     )
 
 
+def check_only(run: Run) -> RunReport:
+    validate(run.model, run.scratch, record=run.record, sets_baseline=run.sets_baseline)
+    return RunReport("m", None, "trained")
+
+
 def passes(folder: Path, remember: bool) -> bool:
     """With `remember`, the check is a recorded run, whose data sets what is normal if it passes."""
     project = load_project(folder)
     if remember:
         with progress.silenced():
-            report = execute_run(project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
+            report = execute_run(project, "m", check_only)
         if report.outcome == "refused":
             print(f"A clean day was refused. {report.reasons[0]}")
         return report.outcome != "refused"
-    run = OpenRun(project, "m")
-    shutil.rmtree(run.folder, ignore_errors=True)
     try:
-        with progress.silenced():
-            return bool(validate(run))
+        with progress.silenced(), temporary_scratch(project.workspace) as scratch:
+            return bool(validate(ModelSpec(project, "m"), scratch))
     except DataRefused:
         return False
 

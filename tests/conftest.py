@@ -26,7 +26,9 @@ from adloom.flows.engines.owner import Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project.file import load_project
 from adloom.flows.project.plan import plan_of
-from adloom.flows.steps.run import OpenRun, execute_run
+from adloom.flows.steps.run import execute_run
+from adloom.flows.steps.scratch import Scratch
+from adloom.flows.steps.spec import ModelSpec
 from adloom.flows.steps.validate import validate
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry, RunReport
@@ -53,6 +55,11 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came to hold"
         time.sleep(0.05)
     return result
+
+
+def check_only(run):
+    validate(run.model, run.scratch, record=run.record, sets_baseline=run.sets_baseline)
+    return RunReport("m", None, "trained")
 
 
 class Folder:
@@ -92,15 +99,20 @@ class Folder:
     def train(self, *overrides, model="m"):
         return execute_run(load_project(self.root, model, overrides), model, quick_train)
 
+    def unrecorded(self, *overrides):
+        """The model and an empty scratch folder, for calling steps outside a run."""
+        model = ModelSpec(load_project(self.root, "m", overrides), "m")
+        scratch = Scratch(model.workspace, model.workspace.folder("scratch") / "test")
+        scratch.clear()
+        return model, scratch
+
     def rows(self, *overrides):
         """The model's checked, typed and labelled rows."""
-        run = OpenRun(load_project(self.root, "m", overrides), "m")
-        shutil.rmtree(run.folder, ignore_errors=True)
-        return scan_snapshot(validate(run).folders[0]).collect()
+        return scan_snapshot(validate(*self.unrecorded(*overrides)).folders[0]).collect()
 
     def check(self):
         """A recorded run that stops after the data checks."""
-        return execute_run(self.project, "m", lambda run: validate(run) and RunReport("m", None, "trained"))
+        return execute_run(self.project, "m", check_only)
 
     def load(self, model="m", version="latest"):
         return load_model(model, version, self.root)

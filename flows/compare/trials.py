@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +20,8 @@ from ...infra.registry import Metrics
 from ...trainers.evaluation import evaluate
 from ..project.file import load_project, read_yaml
 from ..steps.dataset import Dataset, encode
-from ..steps.run import OpenRun
+from ..steps.scratch import Scratch, temporary_scratch
+from ..steps.spec import ModelSpec
 from ..steps.split import Parts, split_and_join
 from ..steps.train import fit
 from ..steps.validate import validate
@@ -70,24 +70,25 @@ def variants_of(options: Sequence[str]) -> dict[str, list[str]]:
 
 
 @contextmanager
-def prepared(project: Path, name: str, overrides: Sequence[str]) -> Iterator[tuple[OpenRun, Parts, Dataset]]:
-    """Every variant is split as the project file's own model is, whatever inputs it has."""
-    run, declared = OpenRun(load_project(project, name, overrides), name), OpenRun(load_project(project), name)
-    with tempfile.TemporaryDirectory(dir=run.workspace.folder("scratch")) as folder, progress.silenced():
-        run.folder = Path(folder)
-        parts = split_and_join(run, validate(run, split_like=declared))
-        yield run, parts, encode(run, parts)
+def prepared(project: Path, name: str, overrides: Sequence[str]) -> Iterator[tuple[Scratch, Parts, Dataset]]:
+    """Prepare a variant's rows. It is split as the project file's own model is, whatever inputs it has."""
+    variant = ModelSpec(load_project(project, name, overrides), name)
+    declared = ModelSpec(load_project(project), name)
+    with temporary_scratch(variant.workspace) as scratch, progress.silenced():
+        snapshot = validate(variant, scratch, split_like=declared)
+        parts = split_and_join(variant, scratch, snapshot)
+        yield scratch, parts, encode(variant, scratch, parts)
 
 
 def run_variant(project: Path, name: str, title: str, overrides: Sequence[str], seeds: int, rows: Rows) -> Variant:
     trials, curves = [], []
-    with progress.step(title) as step, prepared(project, name, overrides) as (run, parts, dataset):
+    with progress.step(title) as step, prepared(project, name, overrides) as (scratch, parts, dataset):
         job = dataset.job
         for seed in range(seeds):
             step.advance(seed / seeds, f"seed {seed + 1} of {seeds}")
             settings = replace(job.settings, seed=job.settings.seed + seed)
             started = time.perf_counter()
-            bundle = fit(run, replace(dataset, job=replace(job, settings=settings, finish=rows == "holdout")))
+            bundle = fit(scratch, replace(dataset, job=replace(job, settings=settings, finish=rows == "holdout")))
             sizes = {key: tensor.numel() for key, tensor in bundle.network.state_dict().items()}
             costs = {
                 "seconds": time.perf_counter() - started,

@@ -79,7 +79,8 @@ def logloss(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
         old_loss += log_losses(old, truth) * weights
     if old_loss.any():
         ratio, tolerance = Estimate.of_ratio(new_loss, old_loss, groups), settings.logloss_tolerance
-        message = f"Log loss is {ratio.value - 1:+.1%} ± {ratio.half_width:.1%} against the champion (tolerance {tolerance:.0%})."
+        message = f"Log loss is {ratio.value - 1:+.1%} ± {ratio.half_width:.1%} against the champion"
+        message += f" (tolerance {tolerance:.0%})."
         yield Finding("logloss", ratio.lower <= 1 + tolerance, message)
 
 

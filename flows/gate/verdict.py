@@ -1,7 +1,7 @@
 """The paired test and its three verdicts."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -32,6 +32,15 @@ class Verdict:
     def clear_win(self) -> bool:
         """Whether later challengers are held to this version."""
         return self.forced or self.gain is None or self.gain.lower > 0
+
+    def asked_for(self, reason: str) -> Verdict:
+        """Add why someone asked for this promotion, if they said so."""
+        return replace(self, reasons=[*self.reasons, f"Asked for: {reason}"]) if reason else self
+
+    def overruled(self, reason: str) -> Verdict:
+        """Pass the version whatever the gate found, and keep what it found among the reasons."""
+        reasons = [f"Forced: {reason.rstrip('.')}.", f"The gate's verdict was {self.outcome}. {self.reasons[0]}"]
+        return replace(self, outcome="promoted", reasons=reasons, forced=True)
 
 
 def decide(evidence: Evidence, settings: GateSettings) -> Verdict:

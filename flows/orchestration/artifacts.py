@@ -8,15 +8,15 @@ from prefect.artifacts import create_table_artifact
 from ...features.validation.checks import amount, bounds
 
 if TYPE_CHECKING:
-    from ..steps.run import OpenRun
+    from ..steps.run import Run
 
 MOST_ROWS = 500
 
 
-def attach_reports(run: OpenRun) -> None:
+def attach_reports(run: Run) -> None:
     """Prefect's record is for display, so a failure here changes nothing."""
     try:
-        stored, name = run.registry.run(run.id or 0), run.name.lower().replace("_", "-")
+        stored, name = run.model.registry.run(run.record.id), run.model.name.lower().replace("_", "-")
         if stored.checks:
             rows = [
                 {

@@ -75,9 +75,9 @@ def export(name: str, project: str) -> None:
 
 def _retrain(project: Project, name: str) -> RunReport:
     from ..pipelines import retrain_and_ship
-    from ..steps.run import OpenRun, execute_run
+    from ..steps.run import Run, execute_run
 
-    def steps(run: OpenRun) -> RunReport:
+    def steps(run: Run) -> RunReport:
         try:
             with engines_for(project) as engines:
                 return retrain_and_ship(run, engines, _as_task)

@@ -23,7 +23,8 @@ from ...infra.threads import thread_map
 from ...trainers.defaults import default_architecture, default_training
 from ...trainers.job import TrainingJob
 from ...trainers.models.shape import Shape
-from .run import OpenRun
+from .scratch import Scratch
+from .spec import ModelSpec
 from .split import Parts
 from .warm_start import WarmStart
 
@@ -36,32 +37,34 @@ class Dataset:
     labels: tuple[str, ...]
 
 
-def encode(run: OpenRun, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
+def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
     with progress.step("Encoding") as step:
-        recipe, folder = parts.recipe, run.fresh_folder("dataset")
+        recipe, folder = parts.recipe, scratch.fresh_folder("dataset")
         rows, shards = scan_snapshot(parts.training), (folder / "training", folder / "validation")
-        _require_features(run, rows)
+        _require_features(model, rows)
         if warm := parts.warm_start:
             encoder, shape, labels = _grown(warm, rows, folder / "start")
             job = TrainingJob(
                 shape, replace(warm.bundle.manifest.training, refit=False), *shards, start=folder / "start"
             )
         else:
-            encoder, shape, labels = _fitted(run, recipe.fields, rows, count := count_rows(rows))
+            encoder, shape, labels = _fitted(model, recipe.fields, rows, count := count_rows(rows))
             job = TrainingJob(
-                shape, default_training(run.settings.train, run.table.task, count, recipe.fields, len(labels)), *shards
+                shape,
+                default_training(model.settings.train, model.table.task, count, recipe.fields, len(labels)),
+                *shards,
             )
         for source, shard in zip((parts.training, parts.validation), shards, strict=True):
             write_shard(mapper(partial(examples_of, encoder, recipe.fields, labels), read_snapshot(source)), shard)
         safetensors.numpy.save_file(vars(encoder), folder / "encoder.safetensors")
-        segments = f", {len(labels):,} segments" * (run.table.task != "click")
+        segments = f", {len(labels):,} segments" * (model.table.task != "click")
         step.result = f"{len(recipe.fields.names)} fields, {sum(shape.vocabularies):,} ids{segments}"
     return Dataset(job, recipe, folder / "encoder.safetensors", labels)
 
 
-def _fitted(run: OpenRun, fields: Fields, rows: pl.LazyFrame, count: int) -> tuple[Encoder, Shape, tuple[str, ...]]:
-    labels = _labels(run, rows, count)
-    architecture = default_architecture(run.settings.model, run.table.task, count, fields)
+def _fitted(model: ModelSpec, fields: Fields, rows: pl.LazyFrame, count: int) -> tuple[Encoder, Shape, tuple[str, ...]]:
+    labels = _labels(model, rows, count)
+    architecture = default_architecture(model.settings.model, model.table.task, count, fields)
     wanted = [architecture.field_buckets.get(name) or architecture.buckets or 0 for name in fields.numeric]
     scale = SCALES.get(architecture.numeric_embedding, SCALES["autodis"])
     encoder = fit_encoder(rows, count, fields, scale, wanted, architecture.min_count or 1, architecture.max_vocabulary)
@@ -79,22 +82,22 @@ def _grown(warm: WarmStart, rows: pl.LazyFrame, start: Path) -> tuple[Encoder, S
     return encoder, replace(shape, vocabularies=encoder.vocabularies), bundle.manifest.labels
 
 
-def _labels(run: OpenRun, rows: pl.LazyFrame, count: int) -> tuple[str, ...]:
-    if run.table.task == "click":
+def _labels(model: ModelSpec, rows: pl.LazyFrame, count: int) -> tuple[str, ...]:
+    if model.table.task == "click":
         labels = ("score",) if rows.select(pl.col(LABEL).n_unique()).collect().item() == 2 else ()
     else:
         found = rows.select(pl.col(LABEL).explode().drop_nulls().unique()).collect().to_series()
         labels = tuple(sorted(found, key=lambda name: (len(name) if name.isdecimal() else 1 << 30, name)))
     if not labels:
         raise DataRefused(
-            f"{run.table.source.name}: the {count:,} rows that the split leaves for training do not hold both classes "
-            f"of the label. Add data, or change `split` or `group`."
+            f"{model.table.source.name}: the {count:,} rows that the split leaves for training do not hold both "
+            f"classes of the label. Add data, or change `split` or `group`."
         )
     return labels
 
 
-def _require_features(run: OpenRun, rows: pl.LazyFrame) -> None:
-    for name, view in run.views.items():
+def _require_features(model: ModelSpec, rows: pl.LazyFrame) -> None:
+    for name, view in model.views.items():
         filled = [pl.col(n).list.len() > 0 if n in view.lists else pl.col(n).is_not_null() for n in view.names]
         if not rows.select(pl.any_horizontal(filled).any()).collect().item():
             raise DataRefused(

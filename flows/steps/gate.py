@@ -11,7 +11,7 @@ from ...features.encoding.frames import rows_of
 from ...features.sources.snapshot import count_rows, scan_snapshot
 from ...infra import progress
 from ...infra.errors import AdloomError
-from ...infra.registry import Run, Version
+from ...infra.registry import Version
 from ...infra.storage import fetch_folder
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.evaluation import group_numbers, row_weights, score
@@ -19,83 +19,77 @@ from ...trainers.metrics.segments import label_aucs
 from ..gate.evidence import Contender, Evidence
 from ..gate.verdict import Verdict, decide
 from .holdout import holdout_for
-from .run import OpenRun
+from .record import RunRecord
+from .scratch import Scratch
 from .sources import slice_columns
+from .spec import ModelSpec
 from .split import Parts, unseen_column
 from .validate import Snapshot
 
 SAMPLE_ROWS = 2000  # in the search for a leak
 
 
-def rivals(run: OpenRun) -> list[Version]:
+def rivals_of(model: ModelSpec) -> list[Version]:
     """The champion, and then the last clear winner if that is another version."""
-    aliases = run.registry.aliases_of(run.name)
-    return [run.registry.version(run.name, n) for n in dict.fromkeys((aliases.champion, aliases.anchor)) if n]
+    aliases = model.registry.aliases_of(model.name)
+    return [model.registry.version(model.name, n) for n in dict.fromkeys((aliases.champion, aliases.anchor)) if n]
 
 
-def earlier_verdict(run: OpenRun, champion: Version | None) -> tuple[Version, Run] | None:
-    """The version that this very data and these settings gave, if the gate has already kept the champion over it."""
-    for version in reversed(run.registry.versions(run.name)):
-        alike = version.fingerprint == run.fingerprint and not version.removed
-        if alike and (verdict := (earlier := run.registry.run(version.run_id)).verdict):
-            same = (verdict["champion"], verdict.get("settings")) == (
-                champion and champion.number,
-                run.settings.gate.digest(),
-            )
-            # Without a measured AUC the champion could not be scored, and that may since have been mended.
-            return (version, earlier) if same and verdict["auc"] and verdict["outcome"] != "promoted" else None
-    return None
-
-
-def gate(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
+def gate(
+    model: ModelSpec, scratch: Scratch, record: RunRecord, parts: Parts, challenger: Version, against: list[Version]
+) -> Verdict:
     with progress.step("Gate") as step:
-        verdict = _verdict(run, challenger, against, snapshot, parts)
+        verdict = _verdict(model, scratch, challenger, against, parts.snapshot, parts)
         bounds = {"auc": [verdict.auc.lower, verdict.auc.upper]} if verdict.auc else {}
-        run.record(verdict=asdict(verdict) | {"bounds": bounds, "settings": run.settings.gate.digest()})
+        record.update(verdict=asdict(verdict) | {"bounds": bounds, "settings": model.settings.gate.digest()})
         step.result = "passed" if verdict.passed else verdict.outcome
     return verdict
 
 
-def _verdict(run: OpenRun, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts) -> Verdict:
+def _verdict(
+    model: ModelSpec, scratch: Scratch, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts
+) -> Verdict:
     holdout, champion = scan_snapshot(parts.holdout), against[0].number if against else None
     count = count_rows(holdout)
     bundles, contenders = {}, {}
     for version in (challenger, *against):
         number = version.number
         try:
-            if number in snapshot.obstacles:
-                raise AdloomError(snapshot.obstacles[number])
-            bundles[number] = bundle = bundle_of(run.workspace, version)
+            if number in snapshot.stored.obstacles:
+                raise AdloomError(snapshot.stored.obstacles[number])
+            bundles[number] = bundle = bundle_of(model.workspace, version)
         except AdloomError as error:
             if number in (challenger.number, champion):
                 return Verdict("inconclusive", [f"Version {number} cannot be scored on this data. {error}"], champion)
             continue  # only the guard against a slow slide goes without the anchor
-        scored = score(bundle, holdout_for(run, parts, number, bundle.manifest.recipe).collect_batches(), count)
-        if number in snapshot.recipes:  # one trained in this run has seen none of the holdout
+        scored = score(
+            bundle, holdout_for(model, scratch, parts, number, bundle.manifest.recipe).collect_batches(), count
+        )
+        if number in snapshot.stored.recipes:  # one trained in this run has seen none of the holdout
             scored = scored.where(holdout.select(unseen_column(number)).collect().to_series().to_numpy())
         contenders[number] = Contender(number, scored)
 
     own = bundles[challenger.number]
-    sample = holdout_for(run, parts, challenger.number, own.manifest.recipe).head(SAMPLE_ROWS)
+    sample = holdout_for(model, scratch, parts, challenger.number, own.manifest.recipe).head(SAMPLE_ROWS)
     evidence = Evidence(
         contenders[challenger.number],
         contenders.get(champion),
         contenders.get(against[1].number) if len(against) > 1 and against[1] != challenger else None,
         group_numbers(holdout),
         row_weights(holdout),
-        _slices(run, holdout),
-        sum(file.stat().st_size for file in fetch_folder(run.workspace, challenger.bundle).iterdir()) / 1e6,
+        _slices(model, holdout),
+        sum(file.stat().st_size for file in fetch_folder(model.workspace, challenger.bundle).iterdir()) / 1e6,
         partial(_time_scoring, own, sample),
         partial(_find_leak, own, sample),
     )
-    return decide(evidence, run.settings.gate)
+    return decide(evidence, model.settings.gate)
 
 
-def _slices(run: OpenRun, holdout: pl.LazyFrame) -> list[tuple[str, np.ndarray]]:
-    targets = {column.name: column.target for column in slice_columns(run)}
+def _slices(model: ModelSpec, holdout: pl.LazyFrame) -> list[tuple[str, np.ndarray]]:
+    targets = {column.name: column.target for column in slice_columns(model)}
     return [
         (f"{name}={'missing' if value is None else value}", np.array(rows))
-        for name in run.settings.gate.slices
+        for name in model.settings.gate.slices
         for value, rows in holdout.select(value=pl.col(targets.get(name, name)))
         .with_row_index()
         .group_by("value", maintain_order=True)

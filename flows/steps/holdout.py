@@ -13,26 +13,29 @@ from ...features.sources.snapshot import scan_snapshot
 from ...features.sources.sql_types import OTHER
 from ..rollout.replay import request_rows
 from .recipes import in_snapshot, raw_columns
-from .run import OpenRun
+from .scratch import Scratch
 from .sources import declared_columns
+from .spec import ModelSpec
 from .split import Parts, with_features
 
 
-def holdout_for(run: OpenRun, parts: Parts, number: int, recipe: Recipe, kept: Sequence[pl.Expr] = ()) -> pl.LazyFrame:
+def holdout_for(
+    model: ModelSpec, scratch: Scratch, parts: Parts, number: int, recipe: Recipe, kept: Sequence[pl.Expr] = ()
+) -> pl.LazyFrame:
     """Give the version's inputs and features under their own names, the label, and the `kept` columns."""
     rows = scan_snapshot(parts.holdout)
-    inputs = in_snapshot(run, recipe.input_columns(parts.derivation))
+    inputs = in_snapshot(model, recipe.input_columns(parts.derivation))
     chosen = [*(pl.col(column.target).alias(column.name) for column in inputs), LABEL, *kept]
     has_our_keys = all(column.derivation is None for column in inputs)
-    if has_our_keys and list(recipe.views.items()) == list(run.views.items()):
-        return rows.select(*chosen, *(pl.col(name) for view in run.views.values() for name in view.names))
-    rows = rows.select(*chosen, *([TIME] if run.table.timestamp else []))
-    return with_features(run, rows, recipe.views, run.folder / f"features-{number}")
+    if has_our_keys and list(recipe.views.items()) == list(model.views.items()):
+        return rows.select(*chosen, *(pl.col(name) for view in model.views.values() for name in view.names))
+    rows = rows.select(*chosen, *([TIME] if model.table.timestamp else []))
+    return with_features(model, scratch, rows, recipe.views, scratch.folder / f"features-{number}")
 
 
-def raw_requests(run: OpenRun, parts: Parts, recipes: Sequence[Recipe], rows: pl.DataFrame) -> list[dict[str, Any]]:
+def raw_requests(model: ModelSpec, parts: Parts, recipes: Sequence[Recipe], rows: pl.DataFrame) -> list[dict[str, Any]]:
     """Write some rows of the holdout as a client would send them, with all that any of the recipes needs."""
-    declared, typed, raw = declared_columns(run), {}, {}
+    declared, typed, raw = declared_columns(model), {}, {}
     for recipe in recipes:
         derivation = recipe.derivation.making(list(recipe.inputs))
         raw |= {column.name: column.target for column in raw_columns(recipe, parts.derivation)}

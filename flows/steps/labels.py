@@ -12,20 +12,23 @@ from ...features.sources.columns import GROUP, ROW_ID, Column, keys
 from ...features.sources.parquet import BATCH_ROWS
 from ...features.sources.snapshot import FILE, scan_snapshot, write_batch
 from ...features.sources.stored_file import LINE
-from .run import OpenRun
+from .scratch import Scratch
+from .spec import ModelSpec
 
 
-def settle_labels(run: OpenRun, folder: Path, log: Path, extra: Sequence[Column], *, is_source: bool) -> None:
+def settle_labels(
+    model: ModelSpec, scratch: Scratch, folder: Path, log: Path, extra: Sequence[Column], *, is_source: bool
+) -> None:
     """Rewrites the snapshot in `folder`, if need be. `log` is the snapshot of the label log, if there is one.
 
     The `extra` columns, which are read for other purposes than training, have no say in which rows are one example.
     """
-    table, rows = run.table, scan_snapshot(folder)
+    table, rows = model.table, scan_snapshot(folder)
     if isinstance(table.label, LabelLog):
         labelled = pl.concat(
             [rows, clicks_from_log(rows, scan_snapshot(log), table.label).to_frame().lazy()], how="horizontal"
         )
-    elif is_long(rows, table, run.views):
+    elif is_long(rows, table, model.views):
         targets = [column.target for column in extra]
         labelled = merge_memberships(rows.drop(targets))
         labelled = labelled.join(rows.select(FILE, LINE, *targets), on=[FILE, LINE], how="left", maintain_order="left")
@@ -34,9 +37,9 @@ def settle_labels(run: OpenRun, folder: Path, log: Path, extra: Sequence[Column]
     else:
         return
     if table.label_entities and is_source:
-        view = run.project.settings.features[table.label_entities]
+        view = model.project.settings.features[table.label_entities]
         labelled = with_non_members(
-            labelled, run.pinned_views.scan(table.label_entities, view), view.entity, table.source.name
+            labelled, scratch.pinned_views.scan(table.label_entities, view), view.entity, table.source.name
         )
         copies = {GROUP: table.group, ROW_ID: table.row_id}
         copies |= {column.target: column.name for column in extra if column.convert is keys}

@@ -12,42 +12,42 @@ from ...features.sources.reading import SourceFile
 from ...features.sources.sql_types import OTHER
 from ...features.splits import SplitRule, hash_rule
 from ...infra.errors import UsageError
-from .run import OpenRun
 from .sources import declared_columns
+from .spec import ModelSpec
 
 
 def draft_recipe(
-    run: OpenRun, files: Sequence[SourceFile], stored: dict[int, Recipe], split_like: OpenRun | None
+    model: ModelSpec, files: Sequence[SourceFile], stored: dict[int, Recipe], split_like: ModelSpec | None
 ) -> Recipe:
     """Fix the types in which the source's SQL sees its columns, and the key of a split by hash."""
     derivation = files[0].fitted_derivation()
     first = replace(files[0], derivation=derivation)
-    champion = stored.get(run.registry.aliases_of(run.name).champion or 0)
-    keyed = split_like or run
+    champion = stored.get(model.registry.aliases_of(model.name).champion or 0)
+    keyed = split_like or model
     rule = hash_rule(keyed.table, keyed.views, champion and _rule_to_keep(champion, first, derivation))
     if split_like and not rule.key_derivation:
         rule = rule.model_copy(update={"key_derivation": Derivation.of(split_like.table.source)})
-    features = {name for view in run.views.values() for name in view.names}
+    features = {name for view in model.views.values() for name in view.names}
     recipe = Recipe(
-        table=run.table,
-        views=run.views,
-        split=rule.model_copy(update={"stores_rows": run.table.split.names_files}),
+        table=model.table,
+        views=model.views,
+        split=rule.model_copy(update={"stores_rows": model.table.split.names_files}),
         fitted_derivation=derivation,
         ignored_columns=tuple(sorted(features.intersection([*first.stored_columns, *first.column_names()]))),
     )
-    _require_inputs_known_when_serving(run, recipe)
+    _require_inputs_known_when_serving(model, recipe)
     return recipe
 
 
-def columns_to_score(run: OpenRun, recipe: Recipe, current: Derivation) -> list[Column]:
+def columns_to_score(model: ModelSpec, recipe: Recipe, current: Derivation) -> list[Column]:
     """List the columns by which a version is scored, and by which the rows that it has seen are known."""
     columns = content_columns(recipe, current) if recipe.split.stores_rows else recipe.input_columns(current)
-    return in_snapshot(run, [*columns, *recipe.split_columns(current)])
+    return in_snapshot(model, [*columns, *recipe.split_columns(current)])
 
 
-def in_snapshot(run: OpenRun, columns: Iterable[Column]) -> list[Column]:
+def in_snapshot(model: ModelSpec, columns: Iterable[Column]) -> list[Column]:
     """Give each column the name under which the run's snapshot holds it."""
-    declared = declared_columns(run)
+    declared = declared_columns(model)
     return [column.among(declared) for column in columns]
 
 
@@ -58,18 +58,18 @@ def raw_columns(recipe: Recipe, current: Derivation) -> list[Column]:
     return [column.among([]) for column in columns if derivation.ingredients[column.name] != OTHER]
 
 
-def extra_columns(run: OpenRun, own: Recipe, stored: Iterable[Recipe]) -> list[Column]:
+def extra_columns(model: ModelSpec, own: Recipe, stored: Iterable[Recipe]) -> list[Column]:
     """List what must be read beside the declared columns."""
     columns = {}
     for recipe in (own, *stored):
-        for column in (*columns_to_score(run, recipe, own.derivation), *raw_columns(recipe, own.derivation)):
+        for column in (*columns_to_score(model, recipe, own.derivation), *raw_columns(recipe, own.derivation)):
             columns[column.target] = column
-    declared = {column.target for column in declared_columns(run)}
+    declared = {column.target for column in declared_columns(model)}
     return [column for target, column in columns.items() if target not in declared]
 
 
-def _require_inputs_known_when_serving(run: OpenRun, recipe: Recipe) -> None:
-    place, label = f"models.{run.name}.source.derive", run.table.label_column
+def _require_inputs_known_when_serving(model: ModelSpec, recipe: Recipe) -> None:
+    place, label = f"models.{model.name}.source.derive", model.table.label_column
     for name, formula in recipe.derivation.making(list(recipe.inputs)).formulas.items():
         if formula.reads_the_clock:
             raise UsageError(

@@ -25,46 +25,53 @@ from ..rollout.stages import Stages, await_replicas
 from .holdout import holdout_for, raw_requests
 from .materialize import materialize
 from .recipes import raw_columns
-from .run import OpenRun
+from .record import RunRecord
+from .scratch import Scratch
+from .spec import ModelSpec
 from .split import Parts
-from .validate import Snapshot
 
 SAMPLE_ROWS = 200
 _ROW = RESERVED_PREFIX + "whole_row"
 
 
 def roll_out(
-    run: OpenRun, version: Version, verdict: Verdict, snapshot: Snapshot, parts: Parts, addresses: Addresses
+    model: ModelSpec,
+    scratch: Scratch,
+    record: RunRecord,
+    parts: Parts,
+    version: Version,
+    verdict: Verdict,
+    addresses: Addresses,
 ) -> RunReport:
-    stages = Stages(run.registry, addresses.deployment, version, run.settings.rollout)
+    stages = Stages(model.registry, addresses.deployment, version, model.settings.rollout)
     notes = []
     try:
         with progress.step("Rollout on Ray Serve") as step, addresses.client() as client:
-            with stages.leased(run.id or 0):
-                replayer, bundle = Replayer(client, run.name), bundle_of(run.workspace, version)
-                if version.number not in snapshot.obstacles:
-                    _check_parity(run, replayer, version, bundle, parts)
+            with stages.leased(record.id):
+                replayer, bundle = Replayer(client, model.name), bundle_of(model.workspace, version)
+                if version.number not in parts.snapshot.stored.obstacles:
+                    _check_parity(model, scratch, replayer, version, bundle, parts)
                 if verdict.champion and not verdict.forced:
-                    champion = snapshot.recipes[verdict.champion]
-                    rows = _live_rows(run, parts, [champion, bundle.manifest.recipe])
+                    champion = parts.snapshot.stored.recipes[verdict.champion]
+                    rows = _live_rows(model, parts, [champion, bundle.manifest.recipe])
                     notes = stages.trial(partial(replayer.send, rows), verdict.score_ratio, step)
                     if new := [name for name in bundle.manifest.recipe.required if name not in champion.required]:
                         notes.append(f"From now on, requests must also send: {', '.join(new)}.")
-                if run.settings.rollout.approval and not verdict.forced:
+                if model.settings.rollout.approval and not verdict.forced:
                     stages.await_approval()
                 stages.promote(verdict.champion, verdict.clear_win, " ".join(verdict.reasons))
             with suppress(Unreachable):  # it is promoted, and the step must not be tried again
                 await_replicas(
-                    run.registry, addresses.deployment, run.name, lambda s: s["champion"] == version.number, 10
+                    model.registry, addresses.deployment, model.name, lambda s: s["champion"] == version.number, 10
                 )
             step.result = f"version {version.number} is the champion"
     except Stopped as stop:
-        return keep_champion(run, version, "rolled_back", [str(stop)])
-    return RunReport(run.name, version.number, "promoted", verdict.reasons + notes, version.metrics)
+        return keep_champion(model, version, "rolled_back", [str(stop)])
+    return RunReport(model.name, version.number, "promoted", verdict.reasons + notes, version.metrics)
 
 
-def keep_champion(run: OpenRun, version: Version, outcome: Outcome, reasons: list[str]) -> RunReport:
-    name, number, champion = run.name, version.number, run.registry.aliases_of(run.name).champion
+def keep_champion(model: ModelSpec, version: Version, outcome: Outcome, reasons: list[str]) -> RunReport:
+    name, number, champion = model.name, version.number, model.registry.aliases_of(model.name).champion
     ways_forward = [
         f"Version {champion} stays the champion." if champion else "There is still no champion.",
         f"Try version {number}: adloom predict {name} FILE --version {number}",
@@ -73,30 +80,32 @@ def keep_champion(run: OpenRun, version: Version, outcome: Outcome, reasons: lis
     return RunReport(name, number, outcome, reasons + ways_forward, version.metrics)
 
 
-def _check_parity(run: OpenRun, replayer: Replayer, version: Version, bundle: Bundle, parts: Parts) -> None:
+def _check_parity(
+    model: ModelSpec, scratch: Scratch, replayer: Replayer, version: Version, bundle: Bundle, parts: Parts
+) -> None:
     recipe = bundle.manifest.recipe
     # The holdout's own columns ride along under other names, so that both views of a row stay together.
-    holdout = holdout_for(run, parts, version.number, recipe, kept=[pl.struct(pl.all()).alias(_ROW)])
+    holdout = holdout_for(model, scratch, parts, version.number, recipe, kept=[pl.struct(pl.all()).alias(_ROW)])
     sample = thinned(holdout.filter(_has_raw_values(parts, [recipe], pl.col(_ROW).struct.field)), SAMPLE_ROWS)
     if sample.is_empty():
         return
-    requests = raw_requests(run, parts, [recipe], sample[_ROW].struct.unnest())
+    requests = raw_requests(model, parts, [recipe], sample[_ROW].struct.unnest())
     sample = sample.drop(_ROW, LABEL, TIME, strict=False)
     parity.check_scores(replayer, version.number, bundle, sample, requests)
     if recipe.views:
         from ...features.store.repository import Repository
 
-        if not all(run.pinned_views.is_current(*view) for view in recipe.views.items()):
-            materialize(run.project, recipe.views)  # its newer rows may not be online yet
+        if not all(scratch.pinned_views.is_current(*view) for view in recipe.views.items()):
+            materialize(model.project, recipe.views)  # its newer rows may not be online yet
         # A scheduled materialization in between would change one side of the comparison.
-        with run.registry.locks.hold(MATERIALIZING):
-            join = Repository(run.workspace, run.registry).join
-            check_features(Lookups(run.workspace, run.registry), join, recipe.views, sample)
+        with model.registry.locks.hold(MATERIALIZING):
+            join = Repository(model.workspace, model.registry).join
+            check_features(Lookups(model.workspace, model.registry), join, recipe.views, sample)
 
 
-def _live_rows(run: OpenRun, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
+def _live_rows(model: ModelSpec, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
     rows = scan_snapshot(parts.holdout).filter(_has_raw_values(parts, recipes, pl.col))
-    return raw_requests(run, parts, recipes, thinned(rows, SAMPLE_ROWS))
+    return raw_requests(model, parts, recipes, thinned(rows, SAMPLE_ROWS))
 
 
 def _has_raw_values(parts: Parts, recipes: list[Recipe], column: Callable[[str], pl.Expr]) -> pl.Expr:

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ...features.labels import usual_delay
-from ...features.settings import LabelLog, View
+from ...features.settings import LabelLog
 from ...features.sources.columns import LABEL, log_key_columns
 from ...features.sources.periods import HOUR_US, Period, census_of_files, census_of_rows, instant, microseconds
 from ...features.sources.reading import SourceFile
@@ -20,8 +20,8 @@ from ...features.validation.silences import Silences, events_by_hour
 from ...features.validation.times import Times, age_check, rows_by_day
 from ..project.listings import list_events
 from ..project.present import newest_of, present_apart_from_data, present_of_run, record_checked_newest
-from .run import OpenRun
 from .sources import listed_training_files, log_files, newest_event, source_listing
+from .spec import ModelSpec
 
 
 class TimeChecks:
@@ -29,13 +29,13 @@ class TimeChecks:
 
     def __init__(
         self,
-        run: OpenRun,
+        model: ModelSpec,
         period: Period,
         files: Mapping[int, list[SourceFile]],
         folders: Mapping[int, Path],
         log_folder: Path,
     ) -> None:
-        self._run = run
+        self._model = model
         self._period = period
         self._folders = folders
         self._log_folder = log_folder
@@ -43,29 +43,29 @@ class TimeChecks:
         self._log: Times | None = None
         self._log_since: datetime | None = None
         self._silences: Silences | None = None
-        table, registry = run.table, run.registry
+        table, registry = model.table, model.registry
         if not table.timestamp:
             return
         for part, own in files.items():
             if part == TRAINING and (period.start or period.end or period.excluded != table.source.exclude):
-                own = listed_training_files(run, period)  # the snapshot lacks some times
-                census = census_of_files(own, table.timestamp, run.workspace.folder("file-times"))
+                own = listed_training_files(model, period)  # the snapshot lacks some times
+                census = census_of_files(own, table.timestamp, model.workspace.folder("file-times"))
             else:
                 census = census_of_rows(scan_snapshot(folders[part]))
-            since = source_listing(run, period).since if part == TRAINING and period.start else None
+            since = source_listing(model, period).since if part == TRAINING and period.start else None
             self._parts[part] = Times(
                 registry, own[0].source, table.timestamp, own, census, can_exclude=part == TRAINING, read_since=since
             )
         if isinstance(log := table.label, LabelLog):
             census = census_of_rows(scan_snapshot(log_folder))
-            self._log = Times(registry, log.source, log.timestamp, log_files(run, period), census)
-            self._log_since = list_events(run.project, table, log, period.start).since
-            self._silences = Silences(registry, run.name, table.source, table.timestamp, log)
+            self._log = Times(registry, log.source, log.timestamp, log_files(model, period), census)
+            self._log_since = list_events(model.project, table, log, period.start).since
+            self._silences = Silences(registry, model.name, table.source, table.timestamp, log)
         elif table.task == "click":
-            self._silences = Silences(registry, run.name, table.source, table.timestamp)
+            self._silences = Silences(registry, model.name, table.source, table.timestamp)
 
     def stray_checks(self) -> list[Check]:
-        present = present_apart_from_data(self._run.project)
+        present = present_apart_from_data(self._model.project)
         checks = self._log.stray_checks(present, self._period) if self._log else []
         for part, times in self._parts.items():
             checks += times.stray_checks(present, self._period if part == TRAINING else Period())
@@ -98,23 +98,24 @@ class TimeChecks:
         """Once the data has passed, the next is held to it, and it may move the present."""
         for passed in filter(None, (*self._parts.values(), self._log, self._silences)):
             passed.accept()
-        if self._parts and self._run.project.settings.now == "data":
+        if self._parts and self._model.project.settings.now == "data":
             newest = self._parts[TRAINING].census.select(pl.max("newest")).item()
-            record_checked_newest(self._run.registry, self._run.name, instant(newest))
+            record_checked_newest(self._model.registry, self._model.name, instant(newest))
 
 
-def age_checks(run: OpenRun, period: Period, views: Mapping[str, View]) -> Iterator[Check]:
+def age_checks(model: ModelSpec, period: Period) -> Iterator[Check]:
     """Hold the model's source, its label log and its views' accepted copies to their `max_age`."""
-    log = [run.table.label] if isinstance(run.table.label, LabelLog) else []
-    sources = [owner.source for owner in (run.table, *log)] + [own for view in views.values() for own in view.sources]
+    views = model.views_read
+    log = [model.table.label] if isinstance(model.table.label, LabelLog) else []
+    sources = [owner.source for owner in (model.table, *log)] + [own for view in views.values() for own in view.sources]
     if not any(source.max_age for source in sources):
         return
-    present = present_of_run(run.project, run.name)
-    source, timestamp = run.table.source, run.table.timestamp
-    if source.max_age and timestamp and (newest := newest_of(run.project, source, timestamp)):
+    present = present_of_run(model.project, model.name)
+    source, timestamp = model.table.source, model.table.timestamp
+    if source.max_age and timestamp and (newest := newest_of(model.project, source, timestamp)):
         yield age_check(source, timestamp, newest, present)
     for own in log:
-        if own.source.max_age and (newest := newest_event(run, own, period.start)):
+        if own.source.max_age and (newest := newest_event(model, own, period.start)):
             yield age_check(own.source, own.timestamp, newest, present)
     for name, view in views.items():
-        yield from view_age_checks(run.workspace, name, view, present)
+        yield from view_age_checks(model.workspace, name, view, present)

@@ -3,10 +3,8 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from importlib.metadata import version as installed
-from pathlib import Path
 
 from ...features.sources.places.reads import snapshots_read
 from ...features.sources.snapshot import scan_snapshot
@@ -22,26 +20,35 @@ from ...trainers.loop.fit import Epoch
 from ...trainers.manifest import Manifest
 from ..project.present import frozen_present
 from ..reports import headline
+from .backends import IN_PROCESS, Backend
 from .dataset import Dataset
-from .run import OpenRun
+from .record import RunRecord
+from .retention import work_key
+from .scratch import Scratch
+from .spec import ModelSpec
 from .split import Parts
 from .warm_start import shaping_of
 
-Runner = Callable[[jobs.TrainingJob, Path, Callable[[Epoch], None]], None]
+
+def checkpoints_of(model: ModelSpec, record: RunRecord, dataset: Dataset, fingerprint: str) -> Checkpoints:
+    """Name the place from which a run resumes, if an earlier one was killed while it trained this very network."""
+    champion = model.registry.aliases_of(model.name).champion
+    network = repr((dataset.job.shape, dataset.job.settings, dataset.recipe))
+    name = hashlib.sha256(f"{fingerprint} {champion} {network} {installed('adloom')}".encode()).hexdigest()[:32]
+    return Checkpoints(artifacts_of(model.workspace), f"{work_key(model.name, record.is_experiment)}/{name}")
 
 
-def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: str = "Training") -> Bundle:
-    output, job = run.fresh_folder(f"fitted-{dataset.job.settings.seed}"), dataset.job
-    if run.id:
-        champion, network = run.registry.aliases_of(run.name).champion, repr((job.shape, job.settings, dataset.recipe))
-        name = hashlib.sha256(f"{run.fingerprint} {champion} {network} {installed('adloom')}".encode()).hexdigest()[:32]
-        job = replace(job, checkpoints=Checkpoints(artifacts_of(run.workspace), f"{run.work}/{name}"))
-    with progress.step(title) as step:
+def fit(
+    scratch: Scratch, dataset: Dataset, backend: Backend = IN_PROCESS, checkpoints: Checkpoints | None = None
+) -> Bundle:
+    job = replace(dataset.job, checkpoints=checkpoints)
+    output = scratch.fresh_folder(f"fitted-{job.settings.seed}")
+    with progress.step(backend.title) as step:
 
         def report(epoch: Epoch) -> None:
             step.advance(epoch.share_done, f"epoch {epoch.number}, validation loss {epoch.validation_loss:.4f}")
 
-        runner(job, output, report)
+        backend.run_job(job, output, report)
         summary = json.loads((output / jobs.SUMMARY).read_text())
         epochs = summary["epochs"]
         rate = sum(epoch["rows"] for epoch in epochs) / sum(epoch["seconds"] for epoch in epochs)
@@ -61,14 +68,15 @@ def fit(run: OpenRun, dataset: Dataset, runner: Runner = jobs.run_job, title: st
     return Bundle.of_files(manifest, dataset.encoder, output)
 
 
-def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
-    assert run.id
+def register(
+    model: ModelSpec, scratch: Scratch, record: RunRecord, bundle: Bundle, parts: Parts, fingerprint: str
+) -> Version:
     with progress.step("Evaluation") as step:
         evaluation = evaluate(bundle, scan_snapshot(parts.holdout))
         packages = {name: installed(name) for name in ("adloom", "torch", "numpy", "polars")}
-        lineage = {"run": run.id, "fingerprint": run.fingerprint, "settings": shaping_of(run), "packages": packages}
+        lineage = {"run": record.id, "fingerprint": fingerprint, "settings": shaping_of(model), "packages": packages}
         lineage |= bundle.manifest.lineage
-        if frozen := frozen_present(run.project, checking=run.name):
+        if frozen := frozen_present(model.project, checking=model.name):
             lineage["frozen_present"] = frozen.isoformat()
         if snapshots := snapshots_read():
             lineage["snapshots"] = snapshots
@@ -76,10 +84,10 @@ def register(run: OpenRun, bundle: Bundle, parts: Parts) -> Version:
             lineage |= {"continues": warm.version.number, "warm_runs": warm.runs}
         found = {name: value for name, value in vars(evaluation).items() if name != "metrics"}
         found |= {"profile": profile_of(bundle, scan_snapshot(parts.holdout)), "lineage": lineage}
-        folder, key = run.fresh_folder("stored") / "bundle", f"bundles/{run.name}/{secrets.token_hex(8)}"
+        folder, key = scratch.fresh_folder("stored") / "bundle", f"bundles/{model.name}/{secrets.token_hex(8)}"
         replace(bundle, manifest=bundle.manifest.model_copy(update=found)).save(folder, parts.learnt)
-        store_folder(run.workspace, folder, key)
-        version = run.registry.add_version(run.name, key, run.fingerprint, evaluation.metrics, run.id)
-        run.version = version.number
+        store_folder(model.workspace, folder, key)
+        version = model.registry.add_version(model.name, key, fingerprint, evaluation.metrics, record.id)
+        record.version = version.number
         step.result = f"version {version.number}, {headline(version.metrics)}"
     return version

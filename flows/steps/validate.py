@@ -1,9 +1,7 @@
-"""Reads a model's sources once, and has Great Expectations judge them."""
+"""Reads a model's sources once into a snapshot, and has Great Expectations judge it."""
 
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -16,186 +14,194 @@ from ...features.sources.periods import Period
 from ...features.sources.places.reads import read_once
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import SnapshotSummary, scan_snapshot, take_snapshot
-from ...features.splits import TRAINING, VALIDATION
-from ...features.store.snapshots import ensure_snapshot, refresh_snapshot, view_age_checks
+from ...features.splits import HOLDOUT, TRAINING, VALIDATION
+from ...features.store.snapshots import ensure_snapshot, view_age_checks
 from ...features.store.view_checks import refuse_view
 from ...features.validation.checks import CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
 from ...infra import progress
-from ...infra.errors import AdloomError, DataRefused
+from ...infra.errors import DataRefused
 from ...infra.registry import Version
-from ...infra.workspace import Workspace
-from ...trainers.manifest import manifest_of
 from ..project.present import present, present_apart_from_data
 from ..project.settings import Project
 from .labels import settle_labels
-from .recipes import columns_to_score, draft_recipe, extra_columns
-from .run import OpenRun
+from .recipes import draft_recipe, extra_columns
+from .record import RunRecord
+from .scratch import Scratch, temporary_scratch
 from .sources import declared_columns, log_files, period_of, source_files
+from .spec import ModelSpec
+from .stored_versions import StoredVersions, check_views
 from .time_checks import TimeChecks, age_checks
+
+COVERAGE_TOLERANCE = 0.25  # how far the share of rows that have a view's features may move
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A model's rows: checked, typed and labelled."""
+
     folders: dict[int, Path]  # of the source (as TRAINING), and then of each part that has files of its own
-    recipe: Recipe  # of a version that is trained on these rows. Its split is by hash, should time not decide.
-    recipes: dict[int, Recipe]  # of the stored versions that can be scored on these rows
-    obstacles: dict[int, str]  # why the others cannot
+    recipe: Recipe  # of a version that is trained on these rows. Its split is by hash, unless time decides.
+    stored: StoredVersions
 
 
 @read_once()
-def validate(run: OpenRun, stored: Sequence[Version] = (), split_like: OpenRun | None = None) -> Snapshot:
-    """`stored` versions, the champion first, will be scored on these rows, so their inputs are read too."""
+def validate(
+    model: ModelSpec,
+    scratch: Scratch,
+    stored_versions: Sequence[Version] = (),
+    *,
+    record: RunRecord | None = None,
+    sets_baseline: bool = False,
+    split_like: ModelSpec | None = None,
+) -> Snapshot:
+    """Check a model's data, or raise `DataRefused`.
+
+    The `stored_versions`, the champion first, will be scored on these rows, so their inputs are read too. The `record`
+    gets the results. With `sets_baseline`, data that passes becomes what later data is held to.
+    """
     from ...features.validation.expectations import judge
 
     with progress.step("Data checks") as step:
-        period, declared = period_of(run), declared_columns(run)
-        files, (recipes, obstacles) = source_files(run, period), _recipes(run, stored)
-        recipe = draft_recipe(run, files[TRAINING], recipes, split_like)
-        files = {part: [replace(file, derivation=recipe.derivation) for file in own] for part, own in files.items()}
-        wanted = {number: columns_to_score(run, own, recipe.derivation) for number, own in recipes.items()}
-        extra = extra_columns(run, recipe, recipes.values())
-        snapshots = run.fresh_folder("snapshots")
-        folders = {part: snapshots / str(part) for part in files}
-        profiles = [
-            take_snapshot(
-                own, declared, folders[part], _name(run, part), extra, period.holds if part == TRAINING else None
-            )
-            for part, own in files.items()
-        ]
-        structural, log = list(profiles), snapshots / "label-log"
-        if isinstance(label := run.table.label, LabelLog):
-            kept = Period(excluded=label.source.exclude).holds
-            events = log_files(run, period)
-            structural.append(take_snapshot(events, log_columns(label), log, label.source.name, keep=kept))
-        results = judge([check for profile in structural for check in source_checks(profile)])
+        period = period_of(model)
+        files = source_files(model, period)
+        stored = StoredVersions.read(model, stored_versions)
+        recipe = draft_recipe(model, files[TRAINING], stored.recipes, split_like)
+        for part, part_files in files.items():
+            files[part] = [replace(file, derivation=recipe.derivation) for file in part_files]
+        extra = extra_columns(model, recipe, stored.recipes.values())
+
+        root = scratch.fresh_folder("snapshots")
+        folders = {part: root / str(part) for part in files}
+        log_folder = root / "label-log"
+        summaries = [_snapshot_part(model, part, files[part], folders[part], extra, period) for part in files]
+        log_summaries = _snapshot_label_log(model, period, log_folder)
+
+        results = judge([check for summary in summaries + log_summaries for check in source_checks(summary)])
         is_well_formed = not refusal(results)
-        views = run.views | {n: run.project.settings.features[n] for n in filter(None, [run.table.label_entities])}
-        results += check_views(run.workspace, views.items(), present_apart_from_data(run.project))
-        if not is_well_formed:
-            _conclude(run, results + judge(list(age_checks(run, period, views))), final=False)
-        times = TimeChecks(run, period, files, folders, log)
-        results += judge([*times.stray_checks(), *age_checks(run, period, views)])
-        _conclude(run, results, final=False)
-        run.pinned_views.pin(views.items())
+        results += check_views(model.workspace, model.views_read.items(), present_apart_from_data(model.project))
+        if not is_well_formed:  # the other checks would need the values that could not be read
+            results += judge(list(age_checks(model, period)))
+            _report(model, results, record, sets_baseline)
 
+        times = TimeChecks(model, period, files, folders, log_folder)
+        results += judge([*times.stray_checks(), *age_checks(model, period)])
+        if refusal(results):
+            _report(model, results, record, sets_baseline)
+
+        scratch.pinned_views.pin(model.views_read.items())
         for part, folder in folders.items():
-            settle_labels(run, folder, log, extra, is_source=part == TRAINING)
-        results += _judge_rows(run, scan_snapshot(folders[TRAINING]), files[TRAINING], declared, times)
-        _conclude(run, results, final=True)
+            settle_labels(model, scratch, folder, log_folder, extra, is_source=part == TRAINING)
+        rows = scan_snapshot(folders[TRAINING])
+        results += _judge_rows(model, scratch, rows, files[TRAINING], times, sets_baseline)
+        _report(model, results, record, sets_baseline)
 
-        for number, columns in wanted.items():
-            if obstacle := _obstacle(run, recipes[number], columns, profiles):
-                obstacles[number] = obstacle
-                del recipes[number]
-        step.result = f"{len(results)} passed on {sum(profile.rows for profile in profiles):,} rows"
-        if left_out := profiles[0].left_out:
+        stored = stored.scorable_on(model, scratch, recipe.derivation, summaries)
+        step.result = f"{len(results)} passed on {sum(summary.rows for summary in summaries):,} rows"
+        if left_out := summaries[0].left_out:
             step.result += f", with {left_out:,} more left out as too old, too young or excluded"
-    return Snapshot(folders, recipe, recipes, obstacles)
+    return Snapshot(folders, recipe, stored)
 
 
-def check_views(
-    workspace: Workspace, views: Iterable[tuple[str, View]], now: datetime | None = None
-) -> list[CheckResult]:
-    return [result for name, view in views for result in refresh_snapshot(workspace, name, view, now)]
+def _snapshot_part(
+    model: ModelSpec, part: int, files: list[SourceFile], folder: Path, extra: Sequence[Column], period: Period
+) -> SnapshotSummary:
+    """Read the source's rows within the period, or all rows of a file that is named for validation or holdout."""
+    split = model.table.split
+    names = {TRAINING: model.table.source.name, VALIDATION: str(split.validation), HOLDOUT: str(split.holdout)}
+    keep = period.holds if part == TRAINING else None
+    return take_snapshot(files, declared_columns(model), folder, names[part], extra, keep)
 
 
-@read_once()
-def check_project(project: Project, only: str | None) -> dict[str, str | None]:
-    """Why each model, and each view that none of them uses, is refused. None if it is not."""
-    names = project.model_names(only)
-    refusals: dict[str, str | None] = dict.fromkeys(names)
-    for name in names:
-        run = OpenRun(project, name)
-        with tempfile.TemporaryDirectory(dir=project.workspace.folder("scratch")) as folder:
-            run.folder = Path(folder)
-            try:
-                validate(run)
-            except DataRefused as error:
-                refusals[name] = str(error)
-    used = {view for name in names for view in project.views_of(name)}
-    for name, view in project.settings.features.items():
-        if not only and name not in used:
-            try:
-                refusals[f"view {name}"] = _check_unused_view(project, name, view)
-            except DataRefused as error:
-                refusals[f"view {name}"] = str(error)
-    return refusals
-
-
-def _check_unused_view(project: Project, name: str, view: View) -> None:
-    from ...features.validation.expectations import judge
-
-    ensure_snapshot(project.workspace, name, view, fresh=True, present=present_apart_from_data(project))
-    if any(source.max_age for source in view.sources):
-        refuse_view(name, judge(view_age_checks(project.workspace, name, view, present(project))))
+def _snapshot_label_log(model: ModelSpec, period: Period, folder: Path) -> list[SnapshotSummary]:
+    """Read the model's label log, if it has one."""
+    log = model.table.label
+    if not isinstance(log, LabelLog):
+        return []
+    keep = Period(excluded=log.source.exclude).holds
+    return [take_snapshot(log_files(model, period), log_columns(log), folder, log.source.name, keep=keep)]
 
 
 def _judge_rows(
-    run: OpenRun, rows: pl.LazyFrame, files: list[SourceFile], declared: Sequence[Column], times: TimeChecks
+    model: ModelSpec,
+    scratch: Scratch,
+    rows: pl.LazyFrame,
+    files: list[SourceFile],
+    times: TimeChecks,
+    sets_baseline: bool,
 ) -> list[CheckResult]:
-    table = run.table
+    """Check what the labelled rows hold, against the user's expectations and against the data that passed before."""
+    table = model.table
     checks = times.absence_checks()
     if table.task == "click":
         count, positives = rows.select(pl.len(), pl.col(LABEL).cast(pl.Int64).sum()).collect().row(0)
         checks += class_checks(table.source.name, table.label_column or "the label log", count, positives)
-    coverage = [
-        Statistic("share with features", name, pl.col(key).is_in(known.implode()).mean(), 0.25)
-        for name, view in run.views.items()
-        if view.source and not view.aggregate and (key := view.entity[0]) in rows.collect_schema()
-        if (known := run.pinned_views.scan(name, view).select(pl.col(key).unique()).collect().to_series()) is not None
-    ]
-    subject = f"model {run.name}"
-    results = judge_content(run.registry, subject, table, files, rows, declared, run.sets_baseline, checks, coverage)
-    if run.sets_baseline and not refusal(results):
+    coverage = _feature_coverage(model, scratch, rows)
+    columns = declared_columns(model)
+    subject = f"model {model.name}"
+    results = judge_content(model.registry, subject, table, files, rows, columns, sets_baseline, checks, coverage)
+    if sets_baseline and not refusal(results):
         times.accept()
     return results
 
 
-def _conclude(run: OpenRun, results: list[CheckResult], final: bool) -> None:
-    """Record and show the results, and refuse the data if any failed."""
+def _feature_coverage(model: ModelSpec, scratch: Scratch, rows: pl.LazyFrame) -> list[Statistic]:
+    """For each view that lists its entities, describe the share of rows whose entity it knows."""
+    statistics = []
+    for name, view in model.views.items():
+        if not view.source or view.aggregate or view.entity[0] not in rows.collect_schema():
+            continue
+        key = pl.col(view.entity[0])
+        known = scratch.pinned_views.scan(name, view).select(key.unique()).collect().to_series()
+        statistics.append(Statistic("share with features", name, key.is_in(known.implode()).mean(), COVERAGE_TOLERANCE))
+    return statistics
+
+
+def _report(model: ModelSpec, results: list[CheckResult], record: RunRecord | None, sets_baseline: bool) -> None:
+    """Record and show the results, and refuse the data if any has failed."""
+    if record:
+        record.update(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
+    progress.say_table(table_of(results))
     reason = refusal(results)
-    if reason or final:
-        run.record(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
-        progress.say_table(table_of(results))
-    if reason and all(result.passed or result.check.subject for result in results):
-        if run.sets_baseline:
-            reason += f'\nIf the change is intended: adloom accept {run.id} --reason "..."'
-        else:
-            reason += f"\nIf the change is intended, `adloom train {run.name}` names a run for `adloom accept`."
-    if reason:
-        raise DataRefused(reason)
+    if not reason:
+        return
+    can_be_accepted = all(result.passed or result.check.subject for result in results)
+    if can_be_accepted and record and sets_baseline:
+        reason += f'\nIf the change is intended: adloom accept {record.id} --reason "..."'
+    elif can_be_accepted:
+        reason += f"\nIf the change is intended, `adloom train {model.name}` names a run for `adloom accept`."
+    raise DataRefused(reason)
 
 
-def _name(run: OpenRun, part: int) -> str:
-    split = run.table.split
-    return run.table.source.name if part == TRAINING else str(split.validation if part == VALIDATION else split.holdout)
-
-
-def _recipes(run: OpenRun, stored: Sequence[Version]) -> tuple[dict[int, Recipe], dict[int, str]]:
-    recipes, obstacles = {}, {}
-    for version in stored:
+@read_once()
+def check_project(project: Project, only: str | None) -> dict[str, str | None]:
+    """Say why each model, and each view that no model uses, is refused. None means that it is not."""
+    names = project.model_names(only)
+    refusals: dict[str, str | None] = dict.fromkeys(names)
+    for name in names:
         try:
-            recipes[version.number] = manifest_of(run.workspace, version).recipe
-        except AdloomError as error:
-            obstacles[version.number] = str(error)
-    return recipes, obstacles
+            with temporary_scratch(project.workspace) as scratch:
+                validate(ModelSpec(project, name), scratch)
+        except DataRefused as error:
+            refusals[name] = str(error)
+    if only:
+        return refusals
+
+    used_views = {view for name in names for view in project.views_of(name)}
+    for name, view in project.settings.features.items():
+        if name not in used_views:
+            refusals[f"view {name}"] = _refusal_of_view(project, name, view)
+    return refusals
 
 
-def _obstacle(
-    run: OpenRun, recipe: Recipe, columns: Sequence[Column], profiles: Iterable[SnapshotSummary]
-) -> str | None:
-    if recipe.table.task != run.table.task:
-        return f"It is a {recipe.table.task} model."
-    for profile in profiles:
-        for column in columns:
-            if not profile.is_sound(column):
-                return f'Its input "{column.name}" is gone from {profile.name}, or can no longer be read as it was.'
-    views = [view for view in recipe.views.items() if not run.pinned_views.holds(*view)]
+def _refusal_of_view(project: Project, name: str, view: View) -> str | None:
+    from ...features.validation.expectations import judge
+
     try:
-        reason = refusal(check_views(run.workspace, views))
+        ensure_snapshot(project.workspace, name, view, fresh=True, present=present_apart_from_data(project))
+        if any(source.max_age for source in view.sources):
+            refuse_view(name, judge(view_age_checks(project.workspace, name, view, present(project))))
     except DataRefused as error:
         return str(error)
-    run.pinned_views.pin(views)
-    return reason
+    return None

@@ -16,7 +16,7 @@ from ...infra.registry import Version
 from ...trainers.bundle import Bundle, bundle_of
 from ...trainers.bundle_files import MEMORY, WEIGHTS
 from ...trainers.loop.warm import regrown
-from .run import OpenRun
+from .spec import ModelSpec
 
 LEARNT = 3  # the part of rows that the champion has learnt from already
 FEWEST_NEW_ROWS = 1000
@@ -46,35 +46,35 @@ class WarmStart:
         safetensors.torch.save_file(memory, folder / MEMORY)
 
 
-def shaping_of(run: OpenRun) -> str:
+def shaping_of(model: ModelSpec) -> str:
     """A digest of the settings that a continued model must share with the one before it."""
-    settings = run.settings.model_dump_json(include={"model", "train"}, exclude_defaults=True)
-    table = run.table.model_dump_json(exclude={"source", "split", "expectations"}, exclude_defaults=True)
-    return hashlib.sha256("".join([settings, table, *(v.digest() for v in run.views.values())]).encode()).hexdigest()
+    settings = model.settings.model_dump_json(include={"model", "train"}, exclude_defaults=True)
+    table = model.table.model_dump_json(exclude={"source", "split", "expectations"}, exclude_defaults=True)
+    return hashlib.sha256("".join([settings, table, *(v.digest() for v in model.views.values())]).encode()).hexdigest()
 
 
 def plan_warm_start(
-    run: OpenRun, rows: pl.LazyFrame, parts: np.ndarray, recipe: Recipe
+    model: ModelSpec, rows: pl.LazyFrame, parts: np.ndarray, recipe: Recipe
 ) -> tuple[WarmStart, np.ndarray]:
     """With each row's new part: those after the champion's cut-off train and validate."""
-    if not (champion := run.registry.champion(run.name)):
+    if not (champion := model.registry.champion(model.name)):
         raise CannotContinue("there is no champion")
     try:
-        start = WarmStart(champion, bundle_of(run.workspace, champion))
+        start = WarmStart(champion, bundle_of(model.workspace, champion))
     except AdloomError:
         raise CannotContinue("the champion does not load") from None
     manifest = start.bundle.manifest
-    if manifest.lineage.get("settings") != shaping_of(run) or manifest.recipe.derivation != recipe.derivation:
+    if manifest.lineage.get("settings") != shaping_of(model) or manifest.recipe.derivation != recipe.derivation:
         raise CannotContinue("the settings have changed")
     if not (cut := manifest.recipe.split.fitted_until) or not recipe.split.fitted_until:
         raise CannotContinue("the split is not by time")
-    if start.runs > run.settings.train.warm_runs:
+    if start.runs > model.settings.train.warm_runs:
         raise CannotContinue(f"the last {start.runs - 1} versions were warm starts")
     times, after = rows.select(pl.col(TIME).to_physical(), after=pl.col(TIME) > cut).collect()
     times, new = times.to_numpy(), after.to_numpy() & (parts < HOLDOUT)
     if new.sum() < FEWEST_NEW_ROWS:
         raise CannotContinue(f"only {new.sum():,} rows outside the holdout are new")
-    if run.table.task == "segments":
+    if model.table.task == "segments":
         labels = rows.filter(pl.col(TIME) > cut).select(pl.col(LABEL).explode().drop_nulls().unique()).collect()
         if set(labels[LABEL]) - set(manifest.labels):
             raise CannotContinue("there are new segments")

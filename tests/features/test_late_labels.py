@@ -12,7 +12,6 @@ from adloom.features.store.lookup import Lookups
 from adloom.features.store.repository import Repository
 from adloom.features.store.snapshots import ensure_snapshot
 from adloom.flows.steps.materialize import materialize
-from adloom.flows.steps.run import OpenRun
 from adloom.flows.steps.split import split_and_join
 from adloom.flows.steps.validate import validate
 
@@ -109,8 +108,8 @@ def test_a_run_joins_the_state_of_a_view_that_it_checked(folder, clicks):
     folder.write("sizes.csv", sizes)
     view = {"source": "sizes.csv", "entity": "c", "numeric": ["size"]}
     folder.model(clicks(500), top={"features": {"sizes": view}}, features=["sizes"])
-    run = OpenRun(folder.project, "m")
-    snapshot = validate(run)
+    model, scratch = folder.unrecorded()
+    snapshot = validate(model, scratch)
     folder.write("sizes.csv", sizes.with_columns(size=1.1))
-    ensure_snapshot(run.workspace, "sizes", run.views["sizes"], fresh=True)
-    assert set(scan_snapshot(split_and_join(run, snapshot).training).collect()["size"]) == {1.0}
+    ensure_snapshot(model.workspace, "sizes", model.views["sizes"], fresh=True)
+    assert set(scan_snapshot(split_and_join(model, scratch, snapshot).training).collect()["size"]) == {1.0}

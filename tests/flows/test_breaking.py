@@ -18,12 +18,11 @@ from interrupting import ship_until
 from adloom.features.settings import Fields, Source
 from adloom.features.sources.columns import field_columns
 from adloom.features.sources.reading import SourceFile
+from adloom.flows.pipelines import prepare
 from adloom.flows.project.file import parse_settings, read_yaml
 from adloom.flows.steps.dataset import encode
 from adloom.flows.steps.run import execute_run
-from adloom.flows.steps.split import split_and_join
 from adloom.flows.steps.train import fit
-from adloom.flows.steps.validate import validate
 from adloom.infra import interrupts
 from adloom.infra.errors import AdloomError, DataRefused, UsageError
 
@@ -148,9 +147,9 @@ def test_a_panic_in_polars_is_one_line_and_its_details_are_in_the_log(folder):
 @pytest.mark.parametrize("name", ["numeric", "layout.json"])
 def test_a_damaged_shard_is_never_trained_on_and_the_next_run_works(folder, clicks, name, damage):
     def steps(run):
-        dataset = encode(run, split_and_join(run, validate(run)))
+        dataset = encode(run.model, run.scratch, prepare(run, []))
         (file := dataset.job.training / name).write_bytes(damage(file.read_bytes()))
-        fit(run, dataset)
+        fit(run.scratch, dataset)
 
     with pytest.raises(AdloomError, match=r"shard in .* is damaged"):
         execute_run(folder.model(clicks(500)).project, "m", steps)

@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 
 from adloom.features.sources.snapshot import scan_snapshot
-from adloom.flows.steps.gate import rivals
-from adloom.flows.steps.run import OpenRun
+from adloom.flows.steps.gate import rivals_of
 from adloom.flows.steps.split import split_and_join
 from adloom.flows.steps.validate import validate
 
@@ -21,9 +20,8 @@ def refusal(folder):
 
 
 def parts_of(folder):
-    run = OpenRun(folder.project, "m")
-    shutil.rmtree(run.folder, ignore_errors=True)
-    parts = split_and_join(run, validate(run, rivals(run)))
+    model, scratch = folder.unrecorded()
+    parts = split_and_join(model, scratch, validate(model, scratch, rivals_of(model)))
     return [scan_snapshot(part).collect() for part in (parts.training, parts.validation, parts.holdout)]
 
 

@@ -42,7 +42,7 @@ def test_an_experiment_and_a_run_do_not_hold_each_other_up(folder, clicks, until
 
     def beside_a_run(experiment):
         assert folder.promote().outcome == "promoted"
-        assert folder.registry.run(experiment.id).outcome is None
+        assert folder.registry.run(experiment.record.id).outcome is None
         return quick_train(experiment)
 
     assert execute_run(folder.project, "m", beside_a_run).version == 2

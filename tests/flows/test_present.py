@@ -9,8 +9,8 @@ from adloom.features.sources.columns import TIME
 from adloom.flows.operations.acceptance import accept_run, accept_view
 from adloom.flows.project.present import present
 from adloom.flows.steps.materialize import materialize, refresh
-from adloom.flows.steps.run import OpenRun
 from adloom.flows.steps.sources import period_of
+from adloom.flows.steps.spec import ModelSpec
 from adloom.infra.errors import DataRefused, UsageError
 
 START = datetime(2011, 3, 1)
@@ -89,7 +89,7 @@ def test_a_stray_time_in_a_label_log_is_named_and_does_not_move_the_cut_off(fold
     folder.write("clicks.parquet", with_time(events, datetime(2026, 1, 1)))
     label = {"source": "clicks.parquet", "key": "row", "timestamp": "t", "within": "6h"}
     folder.configure(models={"m": MODEL | {"label": label}})
-    assert period_of(OpenRun(folder.project, "m")).end == events["t"].max().replace(tzinfo=UTC) - timedelta(hours=6)
+    assert period_of(ModelSpec(folder.project, "m")).end == events["t"].max().replace(tzinfo=UTC) - timedelta(hours=6)
     assert "clicks.parquet, row 8" in folder.check().reasons[0]
 
 

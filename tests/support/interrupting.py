@@ -10,24 +10,25 @@ from adloom.features.validation import expectations  # noqa: F401
 from adloom.flows.engines.owner import Engines
 from adloom.flows.pipelines import promote_stored, quick_train
 from adloom.flows.project.file import load_project
-from adloom.flows.steps.run import OpenRun, execute_run
+from adloom.flows.steps.record import RunRecord
+from adloom.flows.steps.run import execute_run
 from adloom.infra.interrupts import catch_signals
 
 
 def ship_until(root, addresses, title, number):
-    record_step, project = OpenRun.record_step, load_project(root)
+    record_step, project = RunRecord.record_step, load_project(root)
     timer = threading.Timer(0.004, os.kill, (os.getpid(), number))
     catch_signals()
 
-    def listening(run, entry=None):
-        record_step(run, entry)
+    def listening(record, entry=None):
+        record_step(record, entry)
         if entry and entry["title"].startswith(title):
             if entry["result"] is None:
                 timer.start()
             else:  # the step was quicker than the timer, or Python dropped the interrupt in a finalizer
                 timer.cancel(), timer.join(), os.kill(os.getpid(), number)
 
-    OpenRun.record_step = listening
+    RunRecord.record_step = listening
     try:
         execute_run(project, "m", quick_train)
         execute_run(
