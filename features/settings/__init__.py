@@ -2,19 +2,24 @@
 
 from .effects import Effect, settings_affecting
 from .fields import Fields
-from .labels import LabelLog, LateLabel
+from .kinds import INPUT_KINDS, Form, InputKind
+from .labels import LabelKind, LabelLog, LateLabel
 from .source import Source, Timestamp
 from .table import Classes, Table, all_fields
 from .values import RESERVED_PREFIX, Instant, Names, is_usable
 from .view import Aggregate, View, entity_columns
 
 __all__ = [
+    "INPUT_KINDS",
     "RESERVED_PREFIX",
     "Aggregate",
     "Classes",
     "Effect",
     "Fields",
+    "Form",
+    "InputKind",
     "Instant",
+    "LabelKind",
     "LabelLog",
     "LateLabel",
     "Names",

@@ -1,6 +1,6 @@
-"""Labels that are known only some time after their row."""
+"""The kinds of label, and the settings of labels that are known only some time after their row."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,9 +9,12 @@ from ...infra.settings import Section
 from .source import Source, Timestamp
 from .values import Names
 
+# A row's label is 1 or 0, or a set of names. Each task says which it learns, and `features` knows no more of it.
+LabelKind = Literal["binary", "sets"]
+
 
 class LabelLog(Section):
-    """The label is whether an event with the row's key followed in time."""
+    """A log of events, such as clicks. A row's label is whether an event with its key followed within the limit."""
 
     source: Source
     key: Names = Field(min_length=1)
@@ -28,10 +31,14 @@ class LateLabel(Section):
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
-        return {"log": given} if isinstance(given, dict) and "source" in given else given
+        """Accept a log's keys without the `log` heading."""
+        if isinstance(given, dict) and "source" in given:
+            return {"log": given}
+        return given
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if sum(way is not None for way in (self.delay, self.known_at, self.log)) != 1:
+    def _is_known_in_one_way(self) -> Self:
+        ways = [way for way in (self.delay, self.known_at, self.log) if way is not None]
+        if len(ways) != 1:
             raise ValueError("give a delay, a known_at column, or a log's source, key, timestamp and within")
         return self

@@ -34,10 +34,10 @@ class Place(Section):
 
     @field_validator("connection")
     @classmethod
-    def _names_a_variable(cls, given: str | None) -> str | None:
-        if given is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", given):
+    def _names_a_variable(cls, connection: str | None) -> str | None:
+        if connection is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", connection):
             raise ValueError("give the name of an environment variable, and put the database's address in that")
-        return given
+        return connection
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
@@ -49,6 +49,8 @@ class Place(Section):
 
 
 class Source(Spelling, Place):
+    """Where rows are, how they are written, and which of their rows and columns are wanted."""
+
     rename: dict[str, str] = Field(default_factory=dict)  # old name -> new, in files that have the old
     # Name -> SQL. A baseline keeps track of each derived column by itself.
     derive: Annotated[dict[str, str], DoesNotAffect(Effect.READING)] = Field(default_factory=dict)
@@ -63,15 +65,10 @@ class Source(Spelling, Place):
 
     @field_validator("exclude", mode="before")
     @classmethod
-    def _ranges(cls, given: Any) -> Any:
-        def pair(entry: Any) -> Any:
-            if isinstance(entry, dict):
-                return [reject_unknown(entry, ("from", "to")).get(end) for end in ("from", "to")]
-            if isinstance(entry, str):  # one whole day
-                return [day := datetime.combine(date.fromisoformat(entry), time()), day + timedelta(days=1)]
-            return entry
-
-        return [pair(entry) for entry in given] if isinstance(given, list | tuple) else given
+    def _as_time_ranges(cls, entries: Any) -> Any:
+        if isinstance(entries, list | tuple):
+            return [_time_range(entry) for entry in entries]
+        return entries
 
     @model_validator(mode="after")
     def _query_has_no_format(self) -> Self:
@@ -81,16 +78,31 @@ class Source(Spelling, Place):
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
+        """Accept a path alone, and a query without a path."""
         if isinstance(given, dict):
             return {"path": ""} | given
         return {"path": given} if isinstance(given, str) else given
 
 
 class Timestamp(Section):
+    """The column that holds each row's time, and how the time is written."""
+
     column: str
     # A strftime pattern, or epoch_s, epoch_ms, epoch_us, epoch_ns or excel. The default is ISO 8601.
     format: str | None = None
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
+        """Accept the column's name alone."""
         return {"column": given} if isinstance(given, str) else given
+
+
+def _time_range(entry: Any) -> Any:
+    """Spell out an entry of `exclude`, which is `{from: ..., to: ...}` or one whole day."""
+    if isinstance(entry, dict):
+        reject_unknown(entry, ("from", "to"))
+        return [entry.get("from"), entry.get("to")]
+    if isinstance(entry, str):
+        midnight = datetime.combine(date.fromisoformat(entry), time())
+        return [midnight, midnight + timedelta(days=1)]
+    return entry

@@ -28,7 +28,7 @@ class Spelling(Section):
 
     @field_validator("null_values", mode="before")
     @classmethod
-    def _are_text(cls, given: Any) -> Any:
-        if isinstance(given, list) and None in given:
+    def _are_text(cls, markers: Any) -> Any:
+        if isinstance(markers, list) and None in markers:
             raise ValueError('YAML reads a bare NULL as no value. Put it in quotes, as in ["NULL"]')
-        return given
+        return markers

@@ -1,4 +1,4 @@
-"""A feature view."""
+"""The settings of a feature view: features that are looked up by an entity's key."""
 
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, get_args
@@ -16,7 +16,7 @@ from .values import Expectations, Names
 DEFAULT_REFRESH = timedelta(hours=1)
 WHOLE_EVENT = "*"  # under `labels`: that there is an event at all is known only later
 Function = Literal["count", "distinct", "sum", "mean", "min", "max", "rate", "time_since_last"]
-_SPELLINGS = {"distinct_count": "distinct", "count_distinct": "distinct", "avg": "mean"}
+_SYNONYMS = {"distinct_count": "distinct", "count_distinct": "distinct", "avg": "mean"}
 
 
 class Aggregate(Section):
@@ -28,24 +28,31 @@ class Aggregate(Section):
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
+        """Spell out `{sum: bid}` as `{function: sum, column: bid}`."""
         if not isinstance(given, dict) or "function" in given:
             return given
-        spelled = {_SPELLINGS.get(key, key): value for key, value in given.items()}
-        functions = set(reject_unknown(spelled, [*get_args(Function), "window"])) - {"window"}
+        keys = {_SYNONYMS.get(key, key): value for key, value in given.items()}
+        reject_unknown(keys, [*get_args(Function), "window"])
+        functions = [key for key in keys if key != "window"]
         if len(functions) != 1:
             raise ValueError(f"name exactly one of {', '.join(get_args(Function))}")
-        return {"function": min(functions), "column": spelled[min(functions)], "window": spelled.get("window")}
+        return {"function": functions[0], "column": keys[functions[0]], "window": keys.get("window")}
+
+    @property
+    def is_zero_without_events(self) -> bool:
+        """Whether an entity without events has the value 0, and not a missing one."""
+        return self.function in ("count", "distinct", "sum") or (self.function == "rate" and self.column == "*")
 
     @model_validator(mode="after")
     def _has_column(self) -> Self:
-        if self.function == "time_since_last" and self.column != "*":
-            raise ValueError('time_since_last takes "*". To count only some events, give the source a `where`')
-        if (
-            self.column == "*"
-            and self.function not in ("count", "time_since_last")
-            and not (self.function == "rate" and self.window)
-        ):
-            raise ValueError(f"{self.function} needs a column{', or a window' * (self.function == 'rate')}")
+        if self.column != "*":
+            if self.function == "time_since_last":
+                raise ValueError('time_since_last takes "*". To count only some events, give the source a `where`')
+        elif self.function == "rate":
+            if not self.window:
+                raise ValueError("rate needs a column, or a window")
+        elif self.function not in ("count", "time_since_last"):
+            raise ValueError(f"{self.function} needs a column")
         return self
 
 
@@ -66,30 +73,27 @@ class View(Fields):
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
+        """List each aggregate as a numeric feature."""
         if isinstance(given, dict) and isinstance(given.get("aggregate"), dict) and not given.get("numeric"):
             return given | {"numeric": list(given["aggregate"])}
         return given
 
     @property
     def sources(self) -> list[Source]:
-        """Its own, and those of the label logs that it counts."""
+        """The view's source, and those of the label logs that it counts."""
         logs = [label.log.source for label in self.labels.values() if label.log]
         return [self.source, *logs] if self.source else []
 
     @property
     def period_us(self) -> int:
-        """Aggregates are as of the last multiple of this."""
+        """The time between refreshes, in microseconds. Aggregates are as of the last multiple of it."""
         return (self.refresh or DEFAULT_REFRESH) // timedelta(microseconds=1)
 
     @property
     def blank(self) -> tuple[float | None, ...]:
         """The features of an entity that has no row, or no event."""
-        counted = {
-            name
-            for name, rule in self.aggregate.items()
-            if rule.function in ("count", "distinct", "sum") or (rule.function, rule.column) == ("rate", "*")
-        }
-        return tuple(0.0 if name in counted else None for name in self.names)
+        zeros = {name for name, rule in self.aggregate.items() if rule.is_zero_without_events}
+        return tuple(0.0 if name in zeros else None for name in self.names)
 
     def digest(self) -> str:
         """Identify what the view's features mean. Its rows are stored under this digest."""
@@ -98,40 +102,43 @@ class View(Fields):
         return digest_affecting(Effect.VIEW_ROWS, view)
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        faults = {
-            "a view needs either a source or a feast repository": bool(self.source) == bool(self.feast),
-            "a view needs features under numeric, categorical, lists or aggregate": not self.names,
-            "a view has aggregates or plain features. Put them in two views": self.aggregate
-            and self.names != tuple(self.aggregate),
-            "ttl, created and aggregate need a timestamp": (self.ttl or self.created or self.aggregate)
-            and not self.timestamp,
-            "a view's source has no window: use ttl": self.source and self.source.window,
-            "exclude and max_age need a timestamp": self.source
-            and (self.source.exclude or self.source.max_age)
-            and not self.timestamp,
-            'each of labels must be a column under aggregate, or "*" with a delay': [
-                name
-                for name, label in self.labels.items()
-                if not (
-                    label.delay if name == WHOLE_EVENT else name in (rule.column for rule in self.aggregate.values())
-                )
-            ],
-            "aggregates have windows, and no ttl": self.aggregate and self.ttl,
-            "a Feast repository has its own timestamp and ttl": self.feast and self.timestamp,
-            "enforce_ttl is for a view in a Feast repository": self.enforce_ttl is not None and not self.feast,
-            "a column cannot be both the entity and a feature": set(self.entity) & set(self.names),
-        }
-        if fault := next((message for message, found in faults.items() if found), None):
-            raise ValueError(fault)
+    def _is_consistent(self) -> Self:
+        source = self.source
+        if bool(source) == bool(self.feast):
+            raise ValueError("a view needs either a source or a feast repository")
+        if not self.names:
+            raise ValueError("a view needs features under numeric, categorical, lists or aggregate")
+        if self.aggregate and self.names != tuple(self.aggregate):
+            raise ValueError("a view has aggregates or plain features. Put them in two views")
+        if (self.ttl or self.created or self.aggregate) and not self.timestamp:
+            raise ValueError("ttl, created and aggregate need a timestamp")
+        if source and source.window:
+            raise ValueError("a view's source has no window: use ttl")
+        if source and (source.exclude or source.max_age) and not self.timestamp:
+            raise ValueError("exclude and max_age need a timestamp")
+        if not all(self._can_be_late(name, label) for name, label in self.labels.items()):
+            raise ValueError('each of labels must be a column under aggregate, or "*" with a delay')
+        if self.aggregate and self.ttl:
+            raise ValueError("aggregates have windows, and no ttl")
+        if self.feast and self.timestamp:
+            raise ValueError("a Feast repository has its own timestamp and ttl")
+        if self.enforce_ttl is not None and not self.feast:
+            raise ValueError("enforce_ttl is for a view in a Feast repository")
+        if set(self.entity) & set(self.names):
+            raise ValueError("a column cannot be both the entity and a feature")
         return self
+
+    def _can_be_late(self, name: str, label: LateLabel) -> bool:
+        if name == WHOLE_EVENT:
+            return label.delay is not None
+        return any(rule.column == name for rule in self.aggregate.values())
 
 
 def entity_columns(views: dict[str, View]) -> tuple[str, ...]:
-    """The keys that a row must bring: those that no earlier view supplies."""
-    needed: dict[str, None] = {}
+    """List the keys that a row must bring to look its features up: those that no earlier view supplies."""
+    needed: list[str] = []
     supplied: set[str] = set()
     for view in views.values():
-        needed |= dict.fromkeys(key for key in view.entity if key not in supplied)
-        supplied |= set(view.categorical)
-    return tuple(needed)
+        needed += [key for key in view.entity if key not in supplied]
+        supplied.update(view.by_form.categorical)
+    return tuple(dict.fromkeys(needed))

@@ -58,7 +58,9 @@ class ModelSettings(Table):
 
     @property
     def table(self) -> Table:
-        return Table.model_construct(**{name: getattr(self, name) for name in Table.model_fields})
+        return Table.model_construct(
+            **{name: getattr(self, name) for name in Table.model_fields}, **(self.model_extra or {})
+        )
 
     def warm_start_digest(self, views: Iterable[View]) -> str:
         """Identify the settings that a continued model must share with the version before it."""
