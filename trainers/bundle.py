@@ -24,6 +24,7 @@ from .models.mlfm import MLFM
 from .models.network import Network, build_network, predict_logits
 from .models.numeric import Tabulated
 from .models.shape import Shape
+from .tasks import Task
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,17 @@ class Bundle:
     def fields(self) -> Fields:
         return self.manifest.recipe.fields
 
+    @cached_property
+    def task(self) -> Task:
+        return self.manifest.task
+
     def logits(self, rows: Rows) -> Iterator[np.ndarray]:
-        """(rows, labels), a bounded block at a time, from rows that are not yet encoded."""
-        return predict_logits(self.network, self.encoder.encode(rows))
+        """Yield the (rows, labels) log odds of rows that are not yet encoded, a bounded block at a time."""
+        return map(self.task.log_odds, predict_logits(self.network, self.encoder.encode(rows)))
+
+    def probabilities(self, encoded: Rows) -> np.ndarray:
+        """Give the (rows, labels) probabilities of one or more encoded rows."""
+        return self.task.probabilities(np.concatenate(list(predict_logits(self.network, encoded))))
 
     def save(self, folder: Path, learnt_rows: Path | None = None) -> None:
         folder.mkdir(parents=True)

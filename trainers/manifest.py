@@ -16,6 +16,8 @@ from ..infra.workspace import Workspace
 from .bundle_files import ENCODER, LEARNT_ROWS, MANIFEST, MEMORY, WEIGHTS
 from .models.shape import Shape
 from .settings import Training
+from .summary import Epoch
+from .tasks import Task, task_named
 
 FORMAT = 3
 
@@ -38,8 +40,12 @@ class Manifest(BaseModel, frozen=True):
     label_positives: tuple[int, ...] = ()
     curves: dict[str, list[float]] = {}  # ROC and calibration, on the holdout
     profile: TrafficProfile = TrafficProfile()
-    epochs: tuple[dict[str, float], ...] = ()
+    epochs: tuple[Epoch, ...] = ()
     lineage: dict[str, Any] = {}
+
+    @property
+    def task(self) -> Task:
+        return task_named(self.recipe.table.task)
 
     def lowest(self, threshold: float | str | None) -> np.ndarray | None:
         """For each label, the least score that passes a threshold: a probability, or "fitted"."""

@@ -2,33 +2,14 @@
 
 import os
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import torch
 
 from ...infra.errors import UsageError
+from ..summary import Device
 
 DRIVER_CARDS = Path("/proc/driver/nvidia/gpus")  # NVIDIA's Linux driver keeps a folder here for each card
-
-
-@dataclass(frozen=True)
-class Device:
-    """Where training runs. As text, it ends the training step's line."""
-
-    kind: Literal["cpu", "cuda"] = "cpu"
-    card: str | None = None  # the GPU's product name
-    gpu_fault: str | None = None  # why a GPU that is present is not used
-    compile_fault: str | None = None  # why the step ran uncompiled, where it was to be compiled
-
-    def __str__(self) -> str:
-        text = f"the GPU ({self.card})" if self.kind == "cuda" else "the CPU"
-        if self.gpu_fault:
-            text += f", because torch cannot use the GPU ({self.gpu_fault})"
-        if self.compile_fault:
-            text += f", uncompiled, because torch.compile failed ({self.compile_fault})"
-        return text
 
 
 def choose_device(setting: str) -> Device:

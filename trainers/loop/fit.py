@@ -17,6 +17,7 @@ from ..allocator import reuse_freed_memory
 from ..models.network import Network, build_network
 from ..models.shape import Shape
 from ..settings import Training
+from ..summary import Epoch
 from . import workers
 from .averaging import WeightAverage
 from .device import Device, choose_device
@@ -30,15 +31,6 @@ LEAST_GAIN = 1e-4  # of the validation loss, for an epoch to count as progress
 BLIND_EPOCHS = 5  # without a validation row
 EVALUATION_ROWS = 2048
 LEAST_STEPS_TO_COMPILE = 10_000  # in an epoch. On an H100, compiling takes 20 s and saves 0.5 ms a step
-
-
-@dataclass(frozen=True)
-class Epoch:
-    number: int
-    rows: int  # trained on
-    seconds: float  # feeding and averaging included, validation not
-    validation_loss: float  # per row and label
-    share_done: float  # a guess, since early stopping decides
 
 
 @dataclass

@@ -1,0 +1,71 @@
+"""The click task: one probability for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
+
+import numpy as np
+
+from ..metrics.click import click_metrics
+from ..metrics.curves import curves
+from ..settings import Architecture, Backbone, DataSize
+from .task import PROBABILITY_SCHEMA, Evaluation, Holdout, Json, Selection, Task
+
+if TYPE_CHECKING:
+    from ..models.network import Network
+    from ..models.shape import Shape
+
+LABEL_NAME = "score"
+
+
+class Click(Task):
+    name = "click"
+    noun = "click"
+    label_kind = "binary"
+    backbones = get_args(Backbone)
+    takes_user_backbone = True
+    refused_settings: ClassVar[Mapping[str, str]] = {"export": "export applies to segment models only"}
+    adapts_table_l2 = True
+    main_metric = "auc"
+    main_metric_title = "AUC"
+    answer_schema: ClassVar[Json] = {"scores": {"type": "array", "items": PROBABILITY_SCHEMA}}
+
+    def label_names(self, distinct: Collection[Any]) -> tuple[str, ...]:
+        has_both_classes = len(distinct) == 2
+        return (LABEL_NAME,) if has_both_classes else ()
+
+    def architecture_defaults(self, asked: Architecture, size: DataSize) -> dict[str, Any]:
+        # The baselines and the paper's form of AutoDis have nothing to hold many buckets together.
+        is_smooth = asked.numeric_embedding == "autodis" and asked.aggregation == "weighted_average"
+        return {"backbone": "deepfm", "dim": 16, "wide_scale": 0.3, "buckets": 128 if is_smooth else 20, "min_count": 3}
+
+    def training_defaults(self, size: DataSize) -> dict[str, Any]:
+        return {
+            "batch_size": size.batch_size(smallest=256 if size.rows > 10_000 else 128),
+            "learning_rate": 1e-3,
+            "table_learning_rate": 0.01,
+            "l2": 1000.0,
+            "numeric_l2": 300.0,
+            "optimizer": "muon" if size.is_small else "adam",
+            "weight_decay": 0.1 if size.is_small else 0.0,
+            "refit": size.is_small,
+        }
+
+    def network(self, shape: Shape) -> Network:
+        from ..models.click import ClickNetwork
+
+        return ClickNetwork(shape)
+
+    def evaluate(self, holdout: Holdout) -> Evaluation:
+        metrics = click_metrics(holdout.scored, holdout.groups, holdout.weights)
+        return Evaluation(metrics, curves=curves(holdout.scored))
+
+    def answer(self, scores: np.ndarray, labels: Sequence[str], selection: Selection | None) -> Json:
+        return {"scores": scores[:, 0].tolist()}
+
+    def read_answer(self, answer: Json) -> list[dict[str, float]]:
+        return [{LABEL_NAME: score} for score in answer["scores"]]
+
+    def as_array(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 0]
