@@ -1,7 +1,7 @@
 """A bundle's scores and metrics on typed, labelled rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,73 +10,80 @@ from ..features.encoding.frames import labels_of, rows_of
 from ..features.rows import Ragged
 from ..features.sources.columns import GROUP, LABEL, WEIGHT, with_constants
 from ..features.sources.snapshot import count_rows, thinned
-from ..infra.registry import Metrics
 from .bundle import Bundle
 from .manifest import TrafficProfile
-from .metrics.click import click_metrics
-from .metrics.curves import curves
-from .metrics.probability import sigmoid
 from .metrics.scored import Scored
-from .metrics.segments import label_aucs, segment_metrics
-from .models.network import blocks, predict_logits
+from .models.network import blocks
 from .profile import Spread, decile_edges
+from .tasks.task import Evaluation, Holdout
 
 PROFILE_ROWS = 20_000
-MAIN_METRIC = {"click": "auc", "segments": "macro_auc"}
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    metrics: Metrics
-    label_aucs: tuple[float | None, ...] = ()
-    label_positives: tuple[int, ...] = ()
-    curves: dict[str, list[float]] = field(default_factory=dict)
 
 
 def score(bundle: Bundle, frames: Iterable[pl.DataFrame], rows: int) -> Scored:
+    """Score labelled frames, which hold `rows` rows in all."""
+    labels = bundle.manifest.labels
+
     def batches() -> Iterator[tuple[np.ndarray, Ragged]]:
         for frame in frames:
-            truth, done = labels_of(frame[LABEL], bundle.manifest.labels), 0
+            truth = labels_of(frame[LABEL], labels)
+            start = 0
             for logits in bundle.logits(rows_of(frame, bundle.fields)):
-                yield logits, truth[done : done + len(logits)]
-                done += len(logits)
+                yield logits, truth[start : start + len(logits)]
+                start += len(logits)
 
-    return Scored.collect(bundle.manifest.labels, rows, batches())
+    return Scored.collect(labels, rows, batches())
 
 
 def evaluate(bundle: Bundle, rows: pl.LazyFrame) -> Evaluation:
-    if not (count := count_rows(rows)):
-        return Evaluation({MAIN_METRIC[bundle.manifest.recipe.table.task]: None, "rows": 0})
-    scored = score(bundle, rows.collect_batches(), count)
-    if bundle.manifest.recipe.table.task == "click":
-        return Evaluation(click_metrics(scored, group_numbers(rows), row_weights(rows)), curves=curves(scored))
-    present = rows.select(pl.col(LABEL).explode().drop_nulls().unique()).collect().to_series()
-    aucs = label_aucs(scored)
-    unseen = len(set(present) - set(scored.labels))
-    metrics = segment_metrics(scored, aucs) | {"labels_unseen": unseen}
-    return Evaluation(metrics, tuple(aucs), tuple(map(len, scored.positives)), curves(scored))
+    """Compute the metrics of the bundle's task."""
+    count = count_rows(rows)
+    if not count:
+        return Evaluation({bundle.task.main_metric: None, "rows": 0})
+    holdout = Holdout(
+        scored=score(bundle, rows.collect_batches(), count),
+        groups=group_numbers(rows),
+        weights=row_weights(rows),
+        distinct_labels=distinct_labels(rows),
+    )
+    return bundle.task.evaluate(holdout)
 
 
 def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> TrafficProfile:
-    """What live requests are compared with, so inputs that only training has take their serving values."""
-    sample = thinned(rows, PROFILE_ROWS)
-    raw = rows_of(with_constants(sample, bundle.manifest.recipe.table), bundle.fields)
-    edges, encoded = decile_edges(raw.numeric), bundle.encoder.encode(raw)
+    """Count how a sample's inputs and scores are spread, for live requests to be compared with.
+
+    Inputs that only training has take their serving values, as they do in a request.
+    """
+    sample = with_constants(thinned(rows, PROFILE_ROWS), bundle.manifest.recipe.table)
+    raw = rows_of(sample, bundle.fields)
+    encoded = bundle.encoder.encode(raw)
+    edges = decile_edges(raw.numeric)
     spread = Spread(edges, bundle.encoder)
-    for block, logits in zip(blocks(len(raw)), predict_logits(bundle.network, encoded), strict=True):
-        spread.add(raw[block], encoded[block], sigmoid(logits))
-    fields = dict(zip(bundle.fields.names, spread.fields.tolist(), strict=True))
-    return TrafficProfile(edges=edges, fields=fields, scores=spread.scores.tolist())
+    for block in blocks(len(raw)):
+        spread.add(raw[block], encoded[block], bundle.probabilities(encoded[block]))
+    histograms = dict(zip(bundle.fields.names, spread.fields.tolist(), strict=True))
+    return TrafficProfile(edges=edges, fields=histograms, scores=spread.scores.tolist())
+
+
+def distinct_labels(rows: pl.LazyFrame) -> list[Any]:
+    """List the label's values: the names in a column of sets, or those of 0 and 1 that a binary column holds."""
+    label = pl.col(LABEL)
+    if rows.collect_schema()[LABEL] == pl.List:
+        label = label.explode()
+    return rows.select(label.drop_nulls().unique()).collect().to_series().to_list()
 
 
 def group_numbers(rows: pl.LazyFrame) -> np.ndarray | None:
-    """Each row's group, numbered from 0. A row without one is a group of its own."""
+    """Number each row's group from 0. A row without one is a group of its own."""
     if GROUP not in rows.collect_schema():
         return None
     rank = pl.col(GROUP).rank("dense")
-    numbers = rank.fill_null(rank.max().fill_null(0) + rank.is_null().cum_sum())
-    return rows.select(numbers.cast(pl.Int64) - 1).collect().to_series().to_numpy()
+    after_last_group = rank.max().fill_null(0) + rank.is_null().cum_sum()
+    numbers = rank.fill_null(after_last_group).cast(pl.Int64) - 1
+    return rows.select(numbers).collect().to_series().to_numpy()
 
 
 def row_weights(rows: pl.LazyFrame) -> np.ndarray | None:
-    return rows.select(WEIGHT).collect().to_series().to_numpy() if WEIGHT in rows.collect_schema() else None
+    if WEIGHT not in rows.collect_schema():
+        return None
+    return rows.select(WEIGHT).collect().to_series().to_numpy()

@@ -1,8 +1,7 @@
 """A training job: from shards to weights. The same function runs in this process and on a Ray Train worker."""
 
-import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -18,8 +17,7 @@ from .models.click import ClickNetwork
 from .models.network import Network, blocks, predict_logits
 from .models.shape import Shape
 from .settings import Training
-
-SUMMARY = "summary.json"
+from .summary import JobSummary
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,8 @@ def run_job(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> 
     safetensors.torch.save_file(network.state_dict(), output / WEIGHTS)
     if job.settings.warm_start:
         safetensors.torch.save_file(trainer.memory(), output / MEMORY)
-    summary = {"epochs": trainer.progress.epochs, "thresholds": thresholds, "resumed_in_epoch": resumed}
-    summary["device"] = asdict(trainer.device)
-    (output / SUMMARY).write_text(json.dumps(summary))
+    epochs = tuple(Epoch(**epoch) for epoch in trainer.progress.epochs)
+    JobSummary(epochs, tuple(thresholds), trainer.device, resumed).write(output)
 
 
 def _thresholds(network: Network, validation: Examples, labels: int) -> list[float]:

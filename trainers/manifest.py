@@ -1,7 +1,6 @@
 """What a bundle says about itself, and the checksum over its files. Reading it needs no torch."""
 
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,6 +13,7 @@ from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
 from .bundle_files import ENCODER, LEARNT_ROWS, MANIFEST, MEMORY, WEIGHTS
+from .lineage import Lineage
 from .models.shape import Shape
 from .settings import Training
 from .summary import Epoch
@@ -41,7 +41,7 @@ class Manifest(BaseModel, frozen=True):
     curves: dict[str, list[float]] = {}  # ROC and calibration, on the holdout
     profile: TrafficProfile = TrafficProfile()
     epochs: tuple[Epoch, ...] = ()
-    lineage: dict[str, Any] = {}
+    lineage: Lineage = Lineage()
 
     @property
     def task(self) -> Task:

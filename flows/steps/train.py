@@ -1,9 +1,8 @@
 """Fits a network, evaluates it on the holdout, stores its bundle and registers the version."""
 
 import hashlib
-import json
 import secrets
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version as installed
 
 from ...features.sources.places.reads import snapshots_read
@@ -11,13 +10,12 @@ from ...features.sources.snapshot import scan_snapshot
 from ...infra import progress
 from ...infra.registry import Version
 from ...infra.storage import artifacts_of, store_folder
-from ...trainers import job as jobs
 from ...trainers.bundle import Bundle
 from ...trainers.checkpoints import Checkpoints
 from ...trainers.evaluation import evaluate, profile_of
-from ...trainers.loop.device import Device
-from ...trainers.loop.fit import Epoch
+from ...trainers.lineage import Lineage
 from ...trainers.manifest import Manifest
+from ...trainers.summary import Epoch, JobSummary
 from ..project.present import frozen_present
 from ..reports import headline
 from .backends import IN_PROCESS, Backend
@@ -27,7 +25,8 @@ from .retention import work_key
 from .scratch import Scratch
 from .spec import ModelSpec
 from .split import Parts
-from .warm_start import shaping_of
+
+RECORDED_PACKAGES = ("adloom", "torch", "numpy", "polars")
 
 
 def checkpoints_of(model: ModelSpec, record: RunRecord, dataset: Dataset, fingerprint: str) -> Checkpoints:
@@ -41,6 +40,7 @@ def checkpoints_of(model: ModelSpec, record: RunRecord, dataset: Dataset, finger
 def fit(
     scratch: Scratch, dataset: Dataset, backend: Backend = IN_PROCESS, checkpoints: Checkpoints | None = None
 ) -> Bundle:
+    """Train the dataset's network, and return it as a bundle that is not yet evaluated or stored."""
     job = replace(dataset.job, checkpoints=checkpoints)
     output = scratch.fresh_folder(f"fitted-{job.settings.seed}")
     with progress.step(backend.title) as step:
@@ -49,21 +49,16 @@ def fit(
             step.advance(epoch.share_done, f"epoch {epoch.number}, validation loss {epoch.validation_loss:.4f}")
 
         backend.run_job(job, output, report)
-        summary = json.loads((output / jobs.SUMMARY).read_text())
-        epochs = summary["epochs"]
-        rate = sum(epoch["rows"] for epoch in epochs) / sum(epoch["seconds"] for epoch in epochs)
-        step.result = f"{len(epochs)} epoch{'s' * (len(epochs) > 1)} at {rate:,.0f} rows/s"
-        if resumed := summary.pop("resumed_in_epoch"):
-            step.result += f", resumed in epoch {resumed}"
-        device = Device(**summary.pop("device"))
-        step.result += f", on {device}"
+        summary = JobSummary.read(output)
+        step.result = _describe(summary)
     manifest = Manifest(
         recipe=dataset.recipe,
         shape=job.shape,
         training=job.settings,
         labels=dataset.labels,
-        lineage={"device": asdict(device)},
-        **summary,
+        thresholds=summary.thresholds,
+        epochs=summary.epochs,
+        lineage=Lineage(device=summary.device),
     )
     return Bundle.of_files(manifest, dataset.encoder, output)
 
@@ -71,23 +66,49 @@ def fit(
 def register(
     model: ModelSpec, scratch: Scratch, record: RunRecord, bundle: Bundle, parts: Parts, fingerprint: str
 ) -> Version:
+    """Evaluate a bundle on the holdout, store it, and only then give it a version number."""
     with progress.step("Evaluation") as step:
-        evaluation = evaluate(bundle, scan_snapshot(parts.holdout))
-        packages = {name: installed(name) for name in ("adloom", "torch", "numpy", "polars")}
-        lineage = {"run": record.id, "fingerprint": fingerprint, "settings": shaping_of(model), "packages": packages}
-        lineage |= bundle.manifest.lineage
-        if frozen := frozen_present(model.project, checking=model.name):
-            lineage["frozen_present"] = frozen.isoformat()
-        if snapshots := snapshots_read():
-            lineage["snapshots"] = snapshots
-        if warm := parts.warm_start:
-            lineage |= {"continues": warm.version.number, "warm_runs": warm.runs}
-        found = {name: value for name, value in vars(evaluation).items() if name != "metrics"}
-        found |= {"profile": profile_of(bundle, scan_snapshot(parts.holdout)), "lineage": lineage}
-        folder, key = scratch.fresh_folder("stored") / "bundle", f"bundles/{model.name}/{secrets.token_hex(8)}"
-        replace(bundle, manifest=bundle.manifest.model_copy(update=found)).save(folder, parts.learnt)
+        holdout = scan_snapshot(parts.holdout)
+        evaluation = evaluate(bundle, holdout)
+        additions = {
+            "label_aucs": evaluation.label_aucs,
+            "label_positives": evaluation.label_positives,
+            "curves": evaluation.curves,
+            "profile": profile_of(bundle, holdout),
+            "lineage": _lineage(model, record, bundle, parts, fingerprint),
+        }
+        evaluated = replace(bundle, manifest=bundle.manifest.model_copy(update=additions))
+
+        folder = scratch.fresh_folder("stored") / "bundle"
+        evaluated.save(folder, parts.learnt)
+        key = f"bundles/{model.name}/{secrets.token_hex(8)}"
         store_folder(model.workspace, folder, key)
+
         version = model.registry.add_version(model.name, key, fingerprint, evaluation.metrics, record.id)
         record.version = version.number
         step.result = f"version {version.number}, {headline(version.metrics)}"
     return version
+
+
+def _describe(summary: JobSummary) -> str:
+    epochs = "1 epoch" if len(summary.epochs) == 1 else f"{len(summary.epochs)} epochs"
+    text = f"{epochs} at {summary.rows_per_second:,.0f} rows/s"
+    if summary.resumed_in_epoch:
+        text += f", resumed in epoch {summary.resumed_in_epoch}"
+    return f"{text}, on {summary.device}"
+
+
+def _lineage(model: ModelSpec, record: RunRecord, bundle: Bundle, parts: Parts, fingerprint: str) -> Lineage:
+    present = frozen_present(model.project, checking=model.name)
+    warm_start = parts.warm_start
+    return Lineage(
+        run=record.id,
+        fingerprint=fingerprint,
+        settings=model.settings.warm_start_digest(model.views.values()),
+        packages={name: installed(name) for name in RECORDED_PACKAGES},
+        device=bundle.manifest.lineage.device,
+        snapshots=snapshots_read(),
+        frozen_present=present.isoformat() if present else None,
+        continues=warm_start.version.number if warm_start else None,
+        warm_runs=warm_start.runs if warm_start else 0,
+    )

@@ -1,7 +1,7 @@
 """The tasks: what a model predicts. To add one, write a file with a subclass of `Task`, and list it in `TASKS`.
 
-Importing this package needs NumPy alone. The console and the command line have no torch, and a bare GPU host has no
-Polars, pydantic or Numba, so a task imports those inside the methods that use them.
+Importing this package loads no library, because every command reads the project file with it, the console has no torch,
+and a bare GPU host has no Polars, pydantic or Numba. So a task imports those inside the methods that use them.
 """
 
 from .click import Click

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
-import numpy as np
-
-from ..metrics.click import click_metrics
-from ..metrics.curves import curves
 from ..settings import Architecture, Backbone, DataSize
 from .task import PROBABILITY_SCHEMA, Evaluation, Holdout, Json, Selection, Task
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..models.network import Network
     from ..models.shape import Shape
 
@@ -58,6 +56,9 @@ class Click(Task):
         return ClickNetwork(shape)
 
     def evaluate(self, holdout: Holdout) -> Evaluation:
+        from ..metrics.click import click_metrics
+        from ..metrics.curves import curves
+
         metrics = click_metrics(holdout.scored, holdout.groups, holdout.weights)
         return Evaluation(metrics, curves=curves(holdout.scored))
 

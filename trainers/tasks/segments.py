@@ -6,17 +6,15 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
-import numpy as np
-
 from ...infra.errors import UsageError
-from ..metrics.curves import curves
-from ..metrics.scored import Scored
 from ..settings import MOST_NUMERIC_FIELDS, Architecture, DataSize, SegmentForm
 from .task import PROBABILITY_SCHEMA, Evaluation, Holdout, Json, Selection, Task
 
 if TYPE_CHECKING:
+    import numpy as np
     from torch import Tensor
 
+    from ..metrics.scored import Scored
     from ..models.network import Network
     from ..models.shape import Shape
 
@@ -86,6 +84,7 @@ class Segments(Task):
         return super().l2_shares(counts) * (counts.clamp(min=1) / REFERENCE_COUNT).sqrt()
 
     def evaluate(self, holdout: Holdout) -> Evaluation:
+        from ..metrics.curves import curves
         from ..metrics.segments import label_aucs, segment_metrics
 
         scored = holdout.scored

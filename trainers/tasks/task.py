@@ -8,16 +8,14 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import numpy as np
-
 from ...infra.errors import UsageError
-from ..metrics.probability import sigmoid
-from ..metrics.scored import Scored
 from ..settings import Architecture, DataSize, is_import_path
 
 if TYPE_CHECKING:
+    import numpy as np
     from torch import Tensor
 
+    from ..metrics.scored import Scored
     from ..models.network import Network
     from ..models.shape import Shape
 
@@ -139,6 +137,8 @@ class Task(ABC):
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Turn the network's (rows, labels) logits into each label's probability."""
+        from ..metrics.probability import sigmoid
+
         return sigmoid(self.log_odds(logits))
 
     # Metrics
