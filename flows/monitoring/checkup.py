@@ -54,8 +54,8 @@ def _measure(project: Project, registry: Registry, champion: Version) -> Health:
 def _not_served(registry: Registry, champion: Version) -> str | None:
     """A replica that cannot load the champion answers from an earlier one, which no caller would notice."""
     for state in registry.replicas_of(UP, champion.model):
-        if failure := state["failures"].get(str(champion.number)):
-            instead = f"version {state['champion']}" if state["champion"] else "nothing"
+        if failure := state.failures.get(champion.number):
+            instead = f"version {state.champion}" if state.champion else "nothing"
             return f"Version {champion.number}, the champion, does not load, and {instead} serves. {failure}"
     return None
 

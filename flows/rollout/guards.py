@@ -1,11 +1,8 @@
-"""What replicas have seen of a challenger in one stage, and whether that stops the rollout."""
+"""Decides whether what replicas have seen of a challenger stops its rollout: errors, latency or a shift in scores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from statistics import median
 
-import numpy as np
-
+from ...infra.registry.replica_state import TrialState
 from .settings import RolloutSettings
 
 LATENCY_SLACK_S = 0.005  # a challenger within this of the champion is never called slow
@@ -13,33 +10,41 @@ FEWEST_TIMINGS = 10
 FEWEST_SCORES = 20
 
 
-@dataclass(frozen=True)
-class Observations:
-    requests: int
-    live: int
-    errors: int
-    first_error: str
-    comparisons: np.ndarray  # (requests, 5): live, the champion's and the challenger's seconds, and their mean scores
+def failed_guard(seen: TrialState, settings: RolloutSettings, holdout_ratio: float) -> str | None:
+    """Return why the rollout must stop, or None if it may go on.
 
-    @classmethod
-    def over(cls, trials: Sequence[dict[str, Any]]) -> Observations:
-        requests, live, errors = (sum(trial[key] for trial in trials) for key in ("requests", "live", "errors"))
-        first_error = next((trial["first_error"] for trial in trials if trial["first_error"]), "")
-        comparisons = np.array([row for trial in trials for row in trial["comparisons"]], float).reshape(-1, 5)
-        return cls(requests, live, errors, first_error, comparisons)
+    `holdout_ratio` is the challenger's mean score over the champion's, on the holdout.
+    """
+    return _too_many_errors(seen, settings) or _too_slow(seen, settings) or _shifted(seen, settings, holdout_ratio)
 
 
-def failed_guard(seen: Observations, settings: RolloutSettings, expected: float) -> str | None:
-    """`expected` is the challenger's mean score over the champion's, on the holdout."""
-    if seen.errors > settings.max_error_rate * max(seen.requests, settings.min_requests):
-        return f"It failed {seen.errors} of {seen.requests} requests that the champion could answer: {seen.first_error}"
-    if len(seen.comparisons) >= FEWEST_TIMINGS:
-        old, new = np.median(seen.comparisons[:, 1:3], axis=0)
-        if new > max(old * settings.max_latency_ratio, old + LATENCY_SLACK_S):
-            return f"It takes {new * 1000:.1f} ms a request, where the champion takes {old * 1000:.1f} ms."
-    live = seen.comparisons[seen.comparisons[:, 0] == 1, 3:]
-    if len(live) >= FEWEST_SCORES:
-        ratio = live[:, 1].sum() / max(live[:, 0].sum(), 1e-30)
-        if not 1 / (1 + settings.max_score_shift) <= ratio / expected <= 1 + settings.max_score_shift:
-            return f"Its mean score is {ratio:.2f} times the champion's live, and {expected:.2f} times on the holdout."
-    return None
+def _too_many_errors(seen: TrialState, settings: RolloutSettings) -> str | None:
+    # An early error counts against all the requests that the stage must see, and not only those so far.
+    if seen.errors <= settings.max_error_rate * max(seen.requests, settings.min_requests):
+        return None
+    return f"It failed {seen.errors} of {seen.requests} requests that the champion could answer: {seen.first_error}"
+
+
+def _too_slow(seen: TrialState, settings: RolloutSettings) -> str | None:
+    if len(seen.comparisons) < FEWEST_TIMINGS:
+        return None
+    champion = median(pair.champion_seconds for pair in seen.comparisons)
+    challenger = median(pair.challenger_seconds for pair in seen.comparisons)
+    if challenger <= max(champion * settings.max_latency_ratio, champion + LATENCY_SLACK_S):
+        return None
+    return f"It takes {challenger * 1000:.1f} ms a request, where the champion takes {champion * 1000:.1f} ms."
+
+
+def _shifted(seen: TrialState, settings: RolloutSettings, holdout_ratio: float) -> str | None:
+    live = [pair for pair in seen.comparisons if pair.is_live]
+    if len(live) < FEWEST_SCORES:
+        return None
+    champion = sum(pair.champion_mean_score for pair in live)
+    challenger = sum(pair.challenger_mean_score for pair in live)
+    live_ratio = challenger / max(champion, 1e-30)
+    factor = 1 + settings.max_score_shift
+    if holdout_ratio / factor <= live_ratio <= holdout_ratio * factor:
+        return None
+    return (
+        f"Its mean score is {live_ratio:.2f} times the champion's live, and {holdout_ratio:.2f} times on the holdout."
+    )

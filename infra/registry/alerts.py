@@ -3,24 +3,25 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-import sqlalchemy as sa
-
 from .records import Alert
 from .registry import Registry, now
 from .tables import alerts
 
-WORTH_SENDING = timedelta(days=1)
+WORTH_SENDING = timedelta(days=1)  # an alert that could not be delivered for this long is given up on
 
 
 def raise_alert(registry: Registry, subject: str, kind: str, message: str, *, lasting: bool = False) -> bool:
-    """False if it is open already. A `lasting` one is the same alert when its message changes."""
+    """Open an alert, in place of any open one of its subject and kind. Return False if it is open already.
+
+    A `lasting` alert is reworded when its message changes. Any other counts as new, and is sent again.
+    """
     message = message.replace("\0", "\\0")  # it may quote any value, and Postgres stores no NUL
-    same = (alerts.c.subject == subject) & (alerts.c.kind == kind) & alerts.c.open
+    open_of_kind = (alerts.c.subject == subject) & (alerts.c.kind == kind) & alerts.c.open
     with registry.engine.begin() as db:
-        reworded = alerts.update().where(same, sa.true() if lasting else alerts.c.message == message)
-        if db.execute(reworded.values(message=message)).rowcount:
+        is_same = open_of_kind if lasting else open_of_kind & (alerts.c.message == message)
+        if db.execute(alerts.update().where(is_same).values(message=message)).rowcount:
             return False
-        db.execute(alerts.update().where(same).values(open=False))
+        db.execute(alerts.update().where(open_of_kind).values(open=False))
         db.execute(alerts.insert().values(at=now(), subject=subject, kind=kind, message=message, open=True, sent=False))
     return True
 
@@ -31,15 +32,17 @@ def close_alerts(registry: Registry, subject: str, kinds: Sequence[str]) -> None
 
 
 def open_alerts(registry: Registry) -> list[Alert]:
-    """Newest first."""
-    return [Alert(*row) for row in registry.read(alerts.select().where(alerts.c.open).order_by(alerts.c.id.desc()))]
+    """Return the open alerts, newest first."""
+    query = alerts.select().where(alerts.c.open).order_by(alerts.c.id.desc())
+    return [Alert(*row) for row in registry.read(query)]
 
 
 def deliver_alerts(registry: Registry, send: Callable[[Alert], None]) -> None:
-    """Oldest first, and each once. If `send` raises, that alert and the later ones wait for the next call."""
+    """Send each waiting alert once, oldest first. If `send` raises, the rest wait for the next call."""
     waiting = alerts.select().where(~alerts.c.sent, alerts.c.at > now() - WORTH_SENDING).order_by(alerts.c.id)
-    if registry.read(waiting.limit(1)):
-        with registry.locks.hold("alerts"):
-            for alert in [Alert(*row) for row in registry.read(waiting)]:
-                send(alert)
-                registry.write(alerts.update().where(alerts.c.id == alert.id).values(sent=True))
+    if not registry.read_first(waiting):
+        return
+    with registry.locks.hold("alerts"):
+        for row in registry.read(waiting):  # read again, as another process may have sent some
+            send(Alert(*row))
+            registry.write(alerts.update().filter_by(id=row.id).values(sent=True))

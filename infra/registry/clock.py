@@ -12,7 +12,7 @@ from .tables import Instant
 
 
 def database_time(offset: timedelta = timedelta(0)) -> sa.ColumnElement[datetime]:
-    """An SQL expression for the time at which the database evaluates it, plus an offset."""
+    """Return an SQL expression for the time at which the database evaluates it, plus an offset."""
     return _SecondsFromNow(sa.literal(offset.total_seconds(), sa.Float))
 
 

@@ -32,3 +32,7 @@ class Note[T]:
     def write(self, registry: Registry, value: T) -> None:
         """Store a value in place of any earlier one."""
         registry.set_note(self.name, to_json(self.value_type, value))
+
+
+# The keys of the refresh and export jobs that `adloom pause` holds. The schedules and the dashboard both read it.
+HELD_JOBS = Note("held", list[str])

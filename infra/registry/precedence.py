@@ -18,7 +18,7 @@ _known_rollbacks: ContextVar[dict[str, int] | None] = ContextVar("known_rollback
 
 @contextmanager
 def asked_for_now(engine: sa.Engine) -> Iterator[None]:
-    """Runs that start inside this block count as having begun on entering it.
+    """Count the runs that start inside this block as having begun on entering it.
 
     A command starts its engines, and may run other models, long before it records a run.
     """
@@ -31,7 +31,7 @@ def asked_for_now(engine: sa.Engine) -> Iterator[None]:
 
 
 def rolled_back_since_asked(db: sa.Connection, model: str) -> bool:
-    """Whether the model was rolled back since the enclosing `asked_for_now` began, if there is one."""
+    """Tell whether the model was rolled back since the enclosing `asked_for_now` began, if there is one."""
     known = _known_rollbacks.get()
     return known is not None and _last_rollbacks(db).get(model) != known.get(model)
 

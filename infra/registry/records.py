@@ -36,6 +36,8 @@ class RunReport:
 
 @dataclass(frozen=True)
 class Run:
+    """The record of one run, whether it has ended or not."""
+
     id: int
     model: str
     started_at: datetime
@@ -51,6 +53,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Version:
+    """A trained model, whose bundle is in artifact storage."""
+
     model: str
     number: int
     bundle: str  # a key in artifact storage
@@ -71,6 +75,8 @@ class Version:
 
 @dataclass(frozen=True)
 class Rollout:
+    """Where a challenger stands on its way to becoming the champion."""
+
     challenger: int
     stage: Stage
     share: float = 0  # percent of requests that the challenger answers
@@ -79,6 +85,8 @@ class Rollout:
 
 @dataclass(frozen=True)
 class Aliases:
+    """Which of a model's versions has which role."""
+
     champion: int | None = None
     previous: int | None = None  # what a rollback returns to
     anchor: int | None = None  # the last version that won significantly
@@ -88,8 +96,8 @@ class Aliases:
     @property
     def served(self) -> list[int]:
         """The versions that replicas keep loaded, most needed first."""
-        numbers = (self.champion, self.rollout and self.rollout.challenger, self.previous)
-        return [number for number in numbers if number]
+        challenger = self.rollout.challenger if self.rollout else None
+        return [number for number in (self.champion, challenger, self.previous) if number]
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,8 @@ class Event:
 
 @dataclass(frozen=True)
 class MaterializedView:
+    """A feature view, as it was last written to the online store."""
+
     name: str
     definition: dict[str, Any]
     as_of: datetime  # the project's present at the time

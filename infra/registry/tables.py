@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from .replica_state import ReplicaState
 from .run_details import CheckRecord, StepRecord, VerdictRecord
 from .serialization import from_json, to_json
 
@@ -18,7 +19,9 @@ class Instant(sa.TypeDecorator[datetime]):
     cache_ok = True
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
 class TypedJson(sa.TypeDecorator[Any]):
@@ -92,7 +95,7 @@ replicas = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("deployment", sa.Text, nullable=False),
     sa.Column("seen_at", Instant, nullable=False),
-    sa.Column("models", sa.JSON, nullable=False),
+    sa.Column("models", TypedJson(dict[str, ReplicaState]), nullable=False),
 )
 
 # The project's views, as last materialized.
@@ -116,6 +119,7 @@ notes = sa.Table(
 # One row: a random name that keeps projects apart in a shared Redis.
 identity = sa.Table("identity", metadata, sa.Column("id", sa.Text, primary_key=True))
 
+# Who moved which alias, when and why.
 audit = sa.Table(
     "audit",
     metadata,
@@ -128,6 +132,7 @@ audit = sa.Table(
     sa.Column("reason", sa.Text, nullable=False),
 )
 
+# What replicas have counted, by version and period.
 traffic = sa.Table(
     "traffic",
     metadata,
@@ -137,6 +142,7 @@ traffic = sa.Table(
     sa.Column("counts", sa.JSON, nullable=False),
 )
 
+# A sample of the scores that were served. Clients' labels for them are in `feedback`.
 predictions = sa.Table(
     "predictions",
     metadata,

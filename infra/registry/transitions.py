@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -16,16 +17,30 @@ from .registry import Registry, ensure_aliases, now, require_open
 from .tables import aliases, audit, versions
 
 LEASE = timedelta(seconds=10)  # a rollout that is not renewed within this ends by itself
+_ALWAYS = sa.true()
+
+
+@dataclass(frozen=True)
+class _AuditEntry:
+    action: str
+    version: int | None = None
+    reason: str = ""
+    who: str | None = None  # by default, the user who runs this process
 
 
 def begin_rollout(registry: Registry, version: Version, run_id: int) -> bool:
-    """Have replicas load a challenger beside the champion. False if a rollback has outranked the run."""
-    values = {"challenger": version.number, "stage": "parity", "share": 0, "approved": False}
-    values["lease_until"] = database_time(LEASE)
+    """Have replicas load a challenger beside the champion. Return False if a rollback has outranked the run."""
+    values = {
+        "challenger": version.number,
+        "stage": "parity",
+        "share": 0,
+        "approved": False,
+        "lease_until": database_time(LEASE),
+    }
     with registry.engine.begin() as db:
         require_open(db, run_id)
         # The move comes first because it takes the lock. Nobody sees it unless the transaction commits.
-        _move_in(db, version.model, sa.true(), values, "staged", version.number)
+        _move_in(db, version.model, values, entry=_AuditEntry("staged", version.number))
         if is_outranked(db, version.model, run_id):
             db.rollback()
             return False
@@ -33,140 +48,101 @@ def begin_rollout(registry: Registry, version: Version, run_id: int) -> bool:
 
 
 def outranking_rollback(registry: Registry, model: str, run_id: int) -> Event | None:
-    """The model's last rollback, if it came after the run began."""
+    """Return the model's last rollback, if it came after the run began."""
     with registry.engine.connect() as db:
         if not is_outranked(db, model, run_id):
             return None
-    return next(event for event in registry.events(model, None) if event.action == "rolled_back")
+    return next(event for event in registry.events(model, limit=None) if event.action == "rolled_back")
 
 
 def advance_rollout(registry: Registry, model: str, rollout: Rollout) -> bool:
-    """False if the rollout has ended in the meantime."""
-    share = f"{rollout.share:g}% of requests" if rollout.stage == "canary" else ""
+    """Enter a rollout's next stage. Return False if the rollout has ended in the meantime."""
+    reason = f"{rollout.share:g}% of requests" if rollout.stage == "canary" else ""
+    entry = _AuditEntry(rollout.stage, rollout.challenger, reason)
     values = {"stage": rollout.stage, "share": rollout.share}
-    return _move(registry, model, _rolling_out(rollout.challenger), values, rollout.stage, rollout.challenger, share)
+    return _move(registry, model, values, provided=_is_rolling_out(rollout.challenger), entry=entry)
 
 
 def renew_lease(registry: Registry, version: Version) -> bool:
-    return _move(registry, version.model, _rolling_out(version.number), {"lease_until": database_time(LEASE)})
+    """Keep a rollout alive. Return False if it has ended, since a lapsed lease is never renewed."""
+    values = {"lease_until": database_time(LEASE)}
+    return _move(registry, version.model, values, provided=_is_rolling_out(version.number))
 
 
 def approve(registry: Registry, model: str, reason: str = "", who: str | None = None) -> int:
-    rollout = registry.aliases_of(model).rollout
-    number = rollout and rollout.challenger
-    if not number or not _move(
-        registry, model, _rolling_out(number), {"approved": True}, "approved", number, reason, who
-    ):
-        raise UsageError(f'No rollout of "{model}" is in progress, so there is nothing to approve.')
-    return number
+    """Approve the rollout in progress, and return its challenger's number."""
+    if rollout := registry.aliases_of(model).rollout:
+        entry = _AuditEntry("approved", rollout.challenger, reason, who)
+        if _move(registry, model, {"approved": True}, provided=_is_rolling_out(rollout.challenger), entry=entry):
+            return rollout.challenger
+    raise UsageError(f'No rollout of "{model}" is in progress, so there is nothing to approve.')
 
 
 def withdraw(registry: Registry, version: Version, reason: str) -> None:
-    staged = aliases.c.challenger == version.number
-    _move(registry, version.model, staged, {"challenger": None}, "withdrawn", version.number, reason)
+    """End a version's rollout, and leave the champion as it is."""
+    is_staged = aliases.c.challenger == version.number
+    entry = _AuditEntry("withdrawn", version.number, reason)
+    _move(registry, version.model, {"challenger": None}, provided=is_staged, entry=entry)
 
 
 def promote(registry: Registry, version: Version, *, replaces: int | None, anchors: bool, reason: str) -> bool:
-    """False if the rollout has ended, or the champion is no longer the one that the version was judged against."""
-    unchanged = aliases.c.champion.is_not_distinct_from(replaces) & _rolling_out(version.number)
+    """Make a challenger the champion. With `anchors`, later challengers are held to it too.
+
+    Return False if its rollout has ended, or if the champion is no longer the one that it was judged against.
+    """
+    unchanged = aliases.c.champion.is_not_distinct_from(replaces) & _is_rolling_out(version.number)
     values = {"champion": version.number, "previous": replaces, "challenger": None}
-    values |= {"anchor": version.number} if anchors else {}
-    return _move(registry, version.model, unchanged, values, "promoted", version.number, reason)
+    if anchors:
+        values["anchor"] = version.number
+    entry = _AuditEntry("promoted", version.number, reason)
+    return _move(registry, version.model, values, provided=unchanged, entry=entry)
 
 
 def roll_back(registry: Registry, model: str, to: int | None = None, reason: str = "", who: str | None = None) -> int:
-    """End any rollout, return to an earlier champion, and pause scheduled runs. Gives the champion after it.
+    """End any rollout, go back to an earlier champion, pause scheduled runs, and return that champion's number.
 
     During a rollout, the earlier champion is the one that the challenger was about to replace.
     No run that has begun by now can stage a version afterwards.
     """
     current = registry.aliases_of(model)
-    events = registry.events(model, None)[::-1]
-    promoted = [event.version for event in events if event.action == "promoted"]
+    history = registry.events(model, limit=None)[::-1]
     target = to or (current.champion if current.rollout else current.previous)
     if target is None:
         raise UsageError(f'"{model}" has no earlier champion to go back to.')
-    if target not in promoted:
+    if not any(event.action == "promoted" and event.version == target for event in history):
         raise UsageError(
             f'Version {target} of "{model}" was never the champion. Use `adloom promote {model} {target}`.'
         )
     registry.version(model, target).require_weights()
-    removed = {version.number for version in registry.versions(model) if version.removed}
+
     values: dict[str, Any] = {"challenger": None, "paused": True}
     if target != current.champion:
-        standing = _standing(events)
-        earlier = standing[: standing.index(target)] if target in standing else standing[:-1]
+        removed = {version.number for version in registry.versions(model) if version.removed}
+        earlier = _champions_before(target, _standing_champions(history))
         previous = next((number for number in reversed(earlier) if number not in removed), None)
         values |= {"champion": target, "previous": previous, "anchor": target}
-    kept = sa.exists().where(versions.c.model == model, versions.c.number == target, ~versions.c.removed)
-    unchanged = (aliases.c.champion == current.champion) & kept
+
+    has_weights = sa.exists().where(versions.c.model == model, versions.c.number == target, ~versions.c.removed)
+    unchanged = (aliases.c.champion == current.champion) & has_weights
     with registry.engine.begin() as db:
-        if not _move_in(db, model, unchanged, values, "rolled_back", target, reason, who):
+        if not _move_in(db, model, values, provided=unchanged, entry=_AuditEntry("rolled_back", target, reason, who)):
             raise AdloomError(f'The champion of "{model}" changed just now. See `adloom status`, and try again.')
         outrank_runs(db, model)
-    message = f"{who or current_user()} went back to version {target}. Scheduled runs are paused. {reason}".strip()
-    raise_alert(registry, model, "rollback", message)
+    message = f"{who or current_user()} went back to version {target}. Scheduled runs are paused. {reason}"
+    raise_alert(registry, model, "rollback", message.strip())
     return target
 
 
 def set_paused(registry: Registry, model: str, paused: bool) -> None:
-    _move(registry, model, sa.true(), {"paused": paused}, "paused" if paused else "resumed")
+    """Pause or resume a model's scheduled runs."""
+    _move(registry, model, {"paused": paused}, entry=_AuditEntry("paused" if paused else "resumed"))
     if not paused:
         close_alerts(registry, model, ["rollback"])
 
 
 def record_acceptance(registry: Registry, model: str, reason: str) -> None:
-    _move(registry, model, sa.true(), {"model": model}, "accepted", None, reason)
-
-
-def _standing(events: list[Event]) -> list[int | None]:
-    """The champions that no rollback has abandoned, oldest first."""
-    standing: list[int | None] = []
-    for event in events:
-        if event.action == "promoted":
-            standing = [*(number for number in standing if number != event.version), event.version]
-        elif event.action == "rolled_back":
-            kept = standing.index(event.version) if event.version in standing else -1
-            standing = [*standing[:kept], event.version]
-    return standing
-
-
-def _rolling_out(challenger: int) -> sa.ColumnElement[bool]:
-    return (aliases.c.challenger == challenger) & (aliases.c.lease_until > database_time())
-
-
-def _move(
-    registry: Registry,
-    model: str,
-    provided: sa.ColumnElement[bool],
-    values: dict[str, Any],
-    action: str | None = None,
-    version: int | None = None,
-    reason: str = "",
-    who: str | None = None,
-) -> bool:
-    """One move, in a transaction of its own."""
-    with registry.engine.begin() as db:
-        return _move_in(db, model, provided, values, action, version, reason, who)
-
-
-def _move_in(
-    db: sa.Connection,
-    model: str,
-    provided: sa.ColumnElement[bool],
-    values: dict[str, Any],
-    action: str | None = None,
-    version: int | None = None,
-    reason: str = "",
-    who: str | None = None,
-) -> bool:
-    """Set the model's aliases if `provided` holds. They then stay locked until the transaction ends."""
-    ensure_aliases(db, model)
-    moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
-    if moved and action:
-        entry = {"model": model, "action": action, "version": version, "reason": reason}
-        db.execute(audit.insert().values(at=now(), who=who or current_user(), **entry))
-    return moved
+    """Write to the audit trail that someone has accepted a model's refused data. No alias changes."""
+    _move(registry, model, {"model": model}, entry=_AuditEntry("accepted", reason=reason))
 
 
 def current_user() -> str:
@@ -174,3 +150,63 @@ def current_user() -> str:
         return getpass.getuser()
     except KeyError, OSError:  # a container may run under a number that has no name
         return f"user {os.getuid()}"
+
+
+def _standing_champions(history: list[Event]) -> list[int | None]:
+    """Replay the audit trail, and return the champions that no rollback has abandoned, oldest first."""
+    standing: list[int | None] = []
+    for event in history:
+        if event.action == "promoted":
+            others = [number for number in standing if number != event.version]
+            standing = [*others, event.version]
+        elif event.action == "rolled_back":
+            standing = [*_champions_before(event.version, standing), event.version]
+    return standing
+
+
+def _champions_before(target: int | None, standing: list[int | None]) -> list[int | None]:
+    """Return the champions that a rollback to `target` leaves behind it.
+
+    A target that had been abandoned takes the place of the present champion.
+    """
+    if target in standing:
+        return standing[: standing.index(target)]
+    return standing[:-1]
+
+
+def _is_rolling_out(challenger: int) -> sa.ColumnElement[bool]:
+    return (aliases.c.challenger == challenger) & (aliases.c.lease_until > database_time())
+
+
+def _move(
+    registry: Registry,
+    model: str,
+    values: dict[str, Any],
+    *,
+    provided: sa.ColumnElement[bool] = _ALWAYS,
+    entry: _AuditEntry | None = None,
+) -> bool:
+    """Make one move, in a transaction of its own."""
+    with registry.engine.begin() as db:
+        return _move_in(db, model, values, provided=provided, entry=entry)
+
+
+def _move_in(
+    db: sa.Connection,
+    model: str,
+    values: dict[str, Any],
+    *,
+    provided: sa.ColumnElement[bool] = _ALWAYS,
+    entry: _AuditEntry | None = None,
+) -> bool:
+    """Set the model's aliases if `provided` holds. They then stay locked until the transaction ends."""
+    ensure_aliases(db, model)
+    moved = db.execute(aliases.update().where(aliases.c.model == model, provided).values(values)).rowcount == 1
+    if moved and entry:
+        who = entry.who or current_user()
+        db.execute(
+            audit.insert().values(
+                at=now(), who=who, model=model, action=entry.action, version=entry.version, reason=entry.reason
+            )
+        )
+    return moved

@@ -6,7 +6,7 @@ from .transitions import current_user
 
 
 def record_view_acceptance(registry: Registry, view: str, reason: str) -> None:
-    """It has no aliases to move, and must not get any: those would show as a model."""
+    """Write to the audit trail alone. A view must not get a row of aliases, which would show as a model."""
     registry.write(
         audit.insert().values(at=now(), who=current_user(), model=f"view {view}", action="accepted", reason=reason)
     )

@@ -11,6 +11,7 @@ from ...features.settings import View
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry
 from ...infra.registry.alerts import open_alerts
+from ...infra.registry.replica_state import TrialState
 from ...infra.registry.traffic import PERIOD, recent_counts, total
 from ...infra.settings import suggest
 from ...infra.workspace import Workspace
@@ -69,11 +70,11 @@ class Pages:
         for period, _, counts in recent_counts(self.registry, model, DAY):
             periods[period].append(counts)
         traffic = {period: Traffic.of(total(parts)) for period, parts in periods.items()}
-        trials = [own["trial"] for own in page["replicas"] if own["trial"]]
+        trials = [state.trial for state in page["replicas"] if state.trial]
         versions = self.registry.versions(model)[-SHOWN_RUNS:]
         return page | {
             "events": self.registry.events(model, SHOWN_EVENTS),
-            "trial": {key: sum(trial[key] for trial in trials) for key in ("requests", "live", "errors")},
+            "trial": TrialState.total(trials),
             "auc_chart": charts.auc_by_version(versions, page["runs"], page["health"].quality),
             "traffic_chart": charts.traffic(traffic, PERIOD, datetime.now(UTC)),
         }

@@ -74,7 +74,7 @@ def exposition(registry: Registry, deployment: str, manifest: Callable[[str, int
         samples.add("runs_without_promotion", registry.runs_without_promotion(model), model=model)
         samples.add("canary_share", aliases.rollout.share / 100 if aliases.rollout else 0, model=model)
         if champion := registry.champion(model):
-            serving = sum(models.get(model, {}).get("champion") == champion.number for models in replicas)
+            serving = sum(models[model].champion == champion.number for models in replicas if model in models)
             samples.add("replicas", serving, model=model)
             samples.add("champion_version", champion.number, model=model)
             samples.add("champion_age_seconds", (now - champion.created_at).total_seconds(), model=model)

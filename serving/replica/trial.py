@@ -4,68 +4,99 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 
+from ...infra.registry.replica_state import PairedRequest, TrialState
 from ..requests import PredictRequest
 from .scorer import Scorer
 
 SHADOW_DUTY = 0.1  # the most of a replica's time that comparisons may take
 KEPT_COMPARISONS = 200
 
-_shadow = ThreadPoolExecutor(1, "shadow")
+_shadow_thread = ThreadPoolExecutor(1, "shadow")
 
 
 def finite(scores: np.ndarray) -> np.ndarray:
+    """Return the scores, or raise if any is NaN or infinite."""
     if not np.isfinite(scores).all():
         raise ValueError("its scores are not numbers")
     return scores
 
 
 class Trial:
-    """Counts are for one stage of a rollout. Those named `live` leave replays out."""
+    """Counts a challenger's requests and errors in one stage of its rollout, and times it against the champion."""
 
     def __init__(self, champion: Scorer, challenger: Scorer) -> None:
-        self.champion, self.challenger = champion, challenger
-        self.requests = self.live = self.errors = 0
-        self.first_error = ""
-        # Per request: whether it was live, then each version's seconds, then each version's mean score.
-        self.comparisons: deque[tuple[bool, float, float, float, float]] = deque(maxlen=KEPT_COMPARISONS)
-        self._free_at, self._slots = 0.0, threading.Semaphore(KEPT_COMPARISONS)
+        self.champion = champion
+        self.challenger = challenger
+        self._requests = 0
+        self._live_requests = 0
+        self._errors = 0
+        self._first_error = ""
+        self._comparisons: deque[PairedRequest] = deque(maxlen=KEPT_COMPARISONS)
+        self._next_comparison_at = 0.0  # on the monotonic clock
+        self._queue_places = threading.Semaphore(KEPT_COMPARISONS)
 
     def count(self, replayed: bool, error: Exception | None = None) -> None:
-        self.requests += 1
-        self.live += not replayed
+        """Count a request that the challenger has answered, or has failed on."""
+        self._requests += 1
+        if not replayed:
+            self._live_requests += 1
         if error:
-            self.errors += 1
-            self.first_error = self.first_error or str(error)
+            self._errors += 1
+            self._first_error = self._first_error or str(error)
 
     def sample(self, request: PredictRequest, replayed: bool, counts: bool) -> None:
-        """Compare the two on a request that has been answered, in the background, unless that would take too much."""
-        if (replayed or time.monotonic() >= self._free_at) and self._slots.acquire(blocking=False):
-            self._free_at = float("inf")
-            _shadow.submit(self._compare, request, replayed, counts)
+        """Compare the two versions on an answered request, in the background, if the time for that allows.
 
-    def state(self) -> dict[str, Any]:
-        counts = {"requests": self.requests, "live": self.live, "errors": self.errors}
-        return counts | {"first_error": self.first_error, "comparisons": list(self.comparisons.copy())}
+        With `counts`, the comparison also counts as one of the challenger's requests, as it does in shadow.
+        """
+        is_due = replayed or time.monotonic() >= self._next_comparison_at
+        if is_due and self._queue_places.acquire(blocking=False):
+            self._next_comparison_at = float("inf")  # until this one has ended
+            _shadow_thread.submit(self._compare_and_rest, request, replayed, counts)
+
+    def state(self) -> TrialState:
+        return TrialState(
+            requests=self._requests,
+            live=self._live_requests,
+            errors=self._errors,
+            first_error=self._first_error,
+            comparisons=list(self._comparisons.copy()),  # copying is atomic, while the shadow thread may append
+        )
+
+    def _compare_and_rest(self, request: PredictRequest, replayed: bool, counts: bool) -> None:
+        started = time.monotonic()
+        try:
+            with suppress(Exception):  # a request that the champion cannot score says nothing of the challenger
+                self._compare(request, replayed, counts)
+        finally:
+            self._next_comparison_at = started + (time.monotonic() - started) / SHADOW_DUTY
+            self._queue_places.release()
 
     def _compare(self, request: PredictRequest, replayed: bool, counts: bool) -> None:
-        started, results = time.monotonic(), []
+        champion_seconds, champion_mean_score = _time_and_mean_score(self.champion, request)
         try:
-            for scorer in (self.champion, self.challenger):
-                before = time.perf_counter()
-                scores = finite(scorer.score([(scorer.read(request), len(request.rows))])[0])
-                results.append((time.perf_counter() - before, scores.mean(dtype=np.float64).item()))
+            challenger_seconds, challenger_mean_score = _time_and_mean_score(self.challenger, request)
         except Exception as error:
-            if results:  # what the champion cannot score either says nothing of the challenger
-                self.count(replayed, error)
-        else:
-            (old_seconds, old_score), (new_seconds, new_score) = results
-            self.comparisons.append((not replayed, old_seconds, new_seconds, old_score, new_score))
-            if counts:
-                self.count(replayed)
-        finally:
-            self._free_at = started + (time.monotonic() - started) / SHADOW_DUTY
-            self._slots.release()
+            self.count(replayed, error)
+            return
+        pair = PairedRequest(
+            is_live=not replayed,
+            champion_seconds=champion_seconds,
+            challenger_seconds=challenger_seconds,
+            champion_mean_score=champion_mean_score,
+            challenger_mean_score=challenger_mean_score,
+        )
+        self._comparisons.append(pair)
+        if counts:
+            self.count(replayed)
+
+
+def _time_and_mean_score(scorer: Scorer, request: PredictRequest) -> tuple[float, float]:
+    started = time.perf_counter()
+    (scores,) = scorer.score([(scorer.read(request), len(request.rows))])
+    finite(scores)
+    return time.perf_counter() - started, scores.mean(dtype=np.float64).item()

@@ -12,7 +12,7 @@ from adloom.flows.monitoring.alerting import send_alerts
 from adloom.flows.monitoring.checkup import check_up
 from adloom.flows.monitoring.drift import stability_index
 from adloom.flows.monitoring.quality import live_quality
-from adloom.flows.service.up import roll_back
+from adloom.flows.operations.rollback import roll_back
 from adloom.flows.steps.materialize import refresh
 from adloom.infra.errors import Unreachable
 from adloom.infra.registry.alerts import open_alerts

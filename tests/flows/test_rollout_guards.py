@@ -8,24 +8,25 @@ import polars as pl
 import pytest
 
 from adloom.features.store.online import OnlineRows
-from adloom.flows.rollout.guards import Observations, failed_guard
+from adloom.flows.rollout.guards import failed_guard
 from adloom.flows.rollout.replay import Stopped
 from adloom.flows.rollout.settings import RolloutSettings
 from adloom.flows.rollout.stages import Stages
-from adloom.infra.registry import Registry, transitions
+from adloom.infra.registry import Registry, Rollout, transitions
+from adloom.infra.registry.replica_state import PairedRequest, ReplicaState, TrialState
 
 QUICK = {"shadow": False, "canary": []}
 
 
 def trial(requests=100, errors=0, live=True, seconds=(0.01, 0.01), scores=(0.1, 0.1)):
     """What one replica reports. Each pair is the champion's figure, and then the challenger's."""
-    return {
-        "requests": requests,
-        "live": requests if live else 0,
-        "errors": errors,
-        "first_error": "it broke" if errors else "",
-        "comparisons": [[live, *seconds, *scores]] * requests,
-    }
+    return TrialState(
+        requests=requests,
+        live=requests if live else 0,
+        errors=errors,
+        first_error="it broke" if errors else "",
+        comparisons=[PairedRequest(live, *seconds, *scores)] * requests,
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,14 +52,14 @@ def trial(requests=100, errors=0, live=True, seconds=(0.01, 0.01), scores=(0.1, 
     ],
 )
 def test_errors_latency_and_score_shift_stop_a_stage_just_beyond_their_limits(trials, expected_ratio, words):
-    reason = failed_guard(Observations.over(trials), RolloutSettings(), expected_ratio)
+    reason = failed_guard(TrialState.total(trials), RolloutSettings(), expected_ratio)
     assert reason is None if words is None else words in reason
 
 
 def test_an_early_error_is_counted_against_the_requests_that_a_stage_must_see():
     settings = RolloutSettings(max_error_rate=0.1, min_requests=50)
-    assert failed_guard(Observations.over([trial(requests=5, errors=5)]), settings, 1) is None
-    assert failed_guard(Observations.over([trial(requests=6, errors=6)]), settings, 1)
+    assert failed_guard(TrialState.total([trial(requests=5, errors=5)]), settings, 1) is None
+    assert failed_guard(TrialState.total([trial(requests=6, errors=6)]), settings, 1)
 
 
 @pytest.fixture
@@ -111,15 +112,15 @@ def test_a_version_that_ships_without_a_clear_win_leaves_its_successor_held_to_t
     for _ in range(2):  # the same seed and data give the same model
         trained.train()
         assert trained.promote().outcome == "promoted"
-    findings = {finding["check"]: finding for finding in trained.registry.runs("m", 1)[0].verdict["findings"]}
-    assert "the last clear winner, version 1." in findings["slide"]["message"]
+    findings = {finding.check: finding for finding in trained.registry.runs("m", 1)[0].verdict.findings}
+    assert "the last clear winner, version 1." in findings["slide"].message
 
 
 @pytest.fixture
 def stuck(trained, monkeypatch):
     """A rollout's stages, beside one replica that says what the test tells it to."""
     replica = {"rollout": None, "loaded": [1], "failures": {}, "has_traffic": False, "trial": trial()}
-    monkeypatch.setattr(Registry, "replicas", lambda registry, deployment: [{"m": replica}])
+    monkeypatch.setattr(Registry, "replicas", lambda registry, deployment: [{"m": ReplicaState(**replica)}])
     monkeypatch.setattr("adloom.flows.rollout.stages.SETTLE_S", 0.5)
     registry = trained.registry
     settings = RolloutSettings(canary=(), approval=True, timeout=timedelta(seconds=2))
@@ -128,7 +129,7 @@ def stuck(trained, monkeypatch):
 
 
 def test_no_rollout_begins_while_a_replica_still_reports_the_one_before(stuck):
-    stuck.replica["rollout"] = {"challenger": 1, "stage": "parity", "share": 0}
+    stuck.replica["rollout"] = Rollout(1, "parity")
     with pytest.raises(Stopped, match="left the last rollout"), stuck.stages.leased(stuck.run):
         pass
 
@@ -140,7 +141,7 @@ def test_no_stage_begins_before_every_replica_has_loaded_the_version(stuck):
 
 def test_a_stage_does_not_count_the_requests_of_the_stage_before(stuck):
     transitions.begin_rollout(stuck.stages.registry, stuck.stages.version, stuck.run)
-    stuck.replica["rollout"] = {"challenger": 1, "stage": "parity", "share": 0}
+    stuck.replica["rollout"] = Rollout(1, "parity")
     with pytest.raises(Stopped, match="followed the rollout in time"):
         stuck.stages.trial(lambda count: None, 1.0, SimpleNamespace(advance=lambda share, note: None))
 
@@ -148,7 +149,7 @@ def test_a_stage_does_not_count_the_requests_of_the_stage_before(stuck):
 def test_a_stage_stops_as_soon_as_its_rollout_has_ended(stuck):
     registry, version = stuck.stages.registry, stuck.stages.version
     transitions.begin_rollout(registry, version, stuck.run)
-    stuck.replica |= {"rollout": {"challenger": 1, "stage": "shadow", "share": 0}, "trial": None}
+    stuck.replica |= {"rollout": Rollout(1, "shadow"), "trial": None}
 
     def replay(count):
         transitions.withdraw(registry, version, "A test.")

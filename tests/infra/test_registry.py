@@ -1,7 +1,9 @@
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -9,7 +11,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from adloom.infra.errors import AdloomError, UsageError
-from adloom.infra.registry import Rollout, alerts, predictions, tables, traffic, transitions
+from adloom.infra.registry import Note, Rollout, alerts, predictions, tables, traffic, transitions
+from adloom.infra.registry.replica_state import PairedRequest, ReplicaState, TrialState
 
 
 @pytest.fixture
@@ -199,7 +202,7 @@ def test_counts_that_many_replicas_add_at_once_all_arrive(registry):
 
 def test_the_prediction_log_is_cut_to_its_age_and_its_size(registry, monkeypatch):
     now, size = datetime.now(UTC), predictions.ENTRY_BYTES + 4
-    entries = [predictions.Prediction(f"r{i}", "m", 1, now - timedelta(hours=i), b"1234") for i in range(10)]
+    entries = [predictions.LoggedPrediction(f"r{i}", "m", 1, now - timedelta(hours=i), b"1234") for i in range(10)]
     predictions.log_predictions(registry, entries)
     predictions.add_feedback(registry, "m", [("r0", 0, 1), ("r9", 0, None), ("unknown", 0, 1)])
     monkeypatch.setattr(predictions, "EARLY_FEEDBACK", timedelta(0))
@@ -223,3 +226,29 @@ def test_asking_for_a_version_that_is_not_there_says_what_is(registry, which, me
     add(registry)
     with pytest.raises(UsageError, match=message):
         registry.version("m", which)
+
+
+def test_a_note_gives_back_its_type_and_reads_what_was_stored_as_plain_json(registry):
+    newest, noon = Note("newest", datetime), datetime(2026, 1, 1, 12, tzinfo=UTC)
+    assert newest.about("m").read(registry) is None
+    registry.set_note("newest/m", noon.isoformat())
+    newest.about("other").write(registry, noon + timedelta(days=1))
+    assert [newest.about(model).read(registry) for model in ("m", "other")] == [noon, noon + timedelta(days=1)]
+
+
+def test_a_replicas_report_comes_back_as_it_was_sent(registry):
+    trial = TrialState(requests=1, live=1, comparisons=[PairedRequest(True, 0.01, 0.02, 0.3, 0.4)])
+    state = ReplicaState(champion=1, loaded=[1, 3], failures={2: "cut"}, rollout=Rollout(3, "canary", 5), trial=trial)
+    registry.record_replica("one", "up", {"m": state})
+    assert registry.replicas_of("up", "m") == [state]
+
+
+@pytest.mark.own_servers
+@pytest.mark.parametrize("frozen", ["2", "3"])
+def test_the_runs_and_replicas_of_earlier_revisions_are_read_into_their_types(folder, frozen):
+    shutil.copytree(Path(__file__).parents[1] / "formats" / frozen, folder.root, dirs_exist_ok=True)
+    (folder.root / "state").rename(folder.root / ".adloom")
+    run = folder.registry.runs("ctr", 1)[0]
+    assert run.verdict.bounds["auc"][0] < run.verdict.auc.value and run.verdict.findings[0].check == "min_auc"
+    assert all(check.passed for check in run.checks) and "Gate" in [step.title for step in run.steps]
+    assert all(row.models["ctr"].champion == 1 for row in folder.registry.read(tables.replicas.select()))
