@@ -19,9 +19,9 @@ from feast.repo_config import FeastConfigBaseModel
 
 from ...infra.errors import UsageError
 from ..keys import key_column
+from ..point_in_time import join
 from ..settings import View
 from ..sources.columns import INSTANT, TIME
-from . import join
 
 DEFINITION_TAG = "adloom_definition"
 EVENT_TIME = "event_timestamp"  # Feast's name for the time in an entity frame

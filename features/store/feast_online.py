@@ -26,9 +26,9 @@ from feast.utils import make_tzaware
 from ...infra.errors import UsageError
 from ...infra.storage import staged
 from ..keys import key_of
+from ..point_in_time.join import current
 from ..sources.columns import TIME
 from .feast_offline import definition_of, scan_source
-from .join import current
 from .online import Key, OnlineRow, OnlineRows, Rows, new_edition
 
 BEGINNING = datetime(1, 1, 2, tzinfo=UTC)  # materializing from here also removes entities that are gone

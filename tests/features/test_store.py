@@ -11,10 +11,10 @@ from feast import Entity, FeatureStore, FeatureView, FileSource, ValueType
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adloom.features.point_in_time.join import as_of, current
 from adloom.features.settings import View
 from adloom.features.sources.columns import CREATED, INSTANT, TIME, view_columns
 from adloom.features.sources.reading import convert
-from adloom.features.store.join import as_of, current
 from adloom.features.store.lookup import Lookups
 from adloom.features.store.online import OnlineRows, online_address, view_id
 from adloom.features.store.repository import Repository
