@@ -1,4 +1,9 @@
-"""Lists that a file writes as text: `126^114^120`, or in brackets, as pandas, NumPy, Spark and databases print them."""
+"""Reads lists written as text: `126^114^120`, or in brackets, as pandas, NumPy, Spark and databases print them.
+
+No library's parser reads all of these. `ast.literal_eval` and JSON refuse Spark's `[auto, food]` and Postgres'
+`{auto,food}`, and the former reads NumPy's `['auto' 'food']` as the one key "autofood". So regular expressions take
+whole columns apart, and those two parsers only decode the escapes inside quotes.
+"""
 
 import ast
 import json
@@ -10,16 +15,28 @@ from ..settings.spelling import BRACKETS
 from .lists import LIST_SEPARATOR
 from .types import Typed
 
-# The pieces of a printed list, such as ['auto', "it's"], [1 2 3], {auto -> 0.5} or WrappedArray(auto, food).
+# The pieces of a printed list.
 _NUMBER = r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?"
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_UNQUOTED = r"""[^\s,:'"\[\](){}][^,\[\]{}]*"""
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""  # 'auto' or "it's"
+_UNQUOTED = r"""[^\s,:'"\[\](){}][^,\[\]{}]*"""  # fast food, or auto -> 0.5
 _ITEM = rf"(?:{_QUOTED}(?:\s*:\s*{_NUMBER})?|{_UNQUOTED})"
+# 'auto': 0.5 or auto -> 0.5. Its groups are a quoted key, an unquoted key, and the weight.
+_WEIGHTED_ITEM = rf"""^(?:(.*['"])\s*:\s*|(.*)(?:: | -> |=))({_NUMBER})$"""
+_NULL_ITEMS = ["None", "NULL", "null", "nan", "NaN", "<NA>"]
+
+# Whole values. In the first, one of the three groups has what is between the brackets.
 _BRACKETED = r"(?s)^\s*(?:(?:WrappedArray|ArrayBuffer|ArraySeq|List|set)?\((.*)\)|\[(.*)\]|\{(.*)\})\s*$"
 _KEYS_WITH_BRACKETS = r"^\s*\([^,]+\)\s*$|[\])}]\s*\|\s*[\[({]"  # as in "(direct)" and "[a]|[b]"
 _CERTAINLY_A_LIST = r"""(?s)^\s*(?:[\[{]|\w*\()(?:['"].*|[^|]*,[^|]*|[\d\s]*)[\])}]\s*$"""
-_WEIGHTED = rf"""^(?:(.*['"])\s*:\s*|(.*)(?:: | -> |=))({_NUMBER})$"""
-_NULL_ITEMS = ["None", "NULL", "null", "nan", "NaN", "<NA>"]
+_MAP_OR_PAIRS = r"^\s*(\{|\[\()"  # only in these is `a=1` a key with a weight
+_NEVER_CLOSED = r"^\s*\[[^\]]*$"
+
+# What is between the brackets.
+_ONLY_ITEMS = rf"^[\s,]*(?:{_ITEM}[\s,]*)*$"
+_ELLIPSIS = r"(^|[\s,])\.\.\.([\s,]|$)"  # NumPy prints it in place of the middle of a long array
+_NUMPY_SCALAR = rf"np\.\w+\(({_QUOTED}|[^()]*)\)"  # np.int64(7)
+_TUPLE_PAIR = rf"\(({_QUOTED}), ({_NUMBER})\)"  # ('auto', 0.5)
+_NUMBERS_BETWEEN_SPACES = r"^(?:[-+\d.e\s]|nan)+$"  # 126 114 120
 
 
 def is_in_brackets(text: pl.Series) -> pl.Series:
@@ -33,55 +50,72 @@ def looks_printed(text: pl.Series) -> bool:
 
 
 def plain_lists(spelling: str, text: pl.Series) -> Typed:
-    """Give text as lists, and mark the values that are not lists of keys. `spelling` is a separator, or `BRACKETS`."""
+    """Take text apart into lists, and mark the values that are not a whole list of keys.
+
+    `spelling` is a separator, or `BRACKETS`.
+
+    >>> plain_lists(BRACKETS, pl.Series(["{auto -> 0.5}"])).values.to_list()
+    [[{'key': 'auto', 'weight': 0.5}]]
+    """
     if spelling != BRACKETS:
         return Typed(text.str.split(spelling))
     distinct = text.drop_nulls().unique()  # lists repeat, and taking one apart costs more than looking it up
-    lists = _taken_apart(distinct.alias("text"))
+    items = _split_into_items(distinct.alias("text"))
+    lists = items.join(_keys_and_weights(items), on="text", how="left")
+    lists = lists.select("text", pl.col("entries").fill_null([]), "is_malformed")
     rows = text.to_frame("text").join(lists, on="text", how="left", maintain_order="left")
-    return Typed(rows["entries"].alias(text.name), rows["is_malformed"].fill_null(False))
+    return Typed(rows["entries"].alias(text.name), is_misfit=rows["is_malformed"].fill_null(False))
 
 
-def _taken_apart(text: pl.Series) -> pl.DataFrame:
-    """Give each text with its `entries`, and with whether it `is_malformed`. Text outside brackets reads as `a|b`."""
-    inside = _inside_brackets(pl.when(is_in_brackets(text)).then(pl.col("text")))
-    is_well_formed = inside.str.contains(rf"^[\s,]*(?:{_ITEM}[\s,]*)*$")
-    is_cut_short = inside.str.replace_all(_QUOTED, "").str.contains(r"(^|[\s,])\.\.\.([\s,]|$)")  # by NumPy
-    frame = text.to_frame().select(
-        "text",
-        items=inside.str.extract_all(_ITEM).fill_null(pl.col("text").str.split(LIST_SEPARATOR)),
-        has_weights=pl.col("text").str.contains(r"^\s*(\{|\[\()"),
-        is_malformed=(~is_well_formed | is_cut_short).fill_null(pl.col("text").str.contains(r"^\s*\[[^\]]*$")),
+def _split_into_items(text: pl.Series) -> pl.DataFrame:
+    """Give each `text` with its `items`, still as text, and with whether it `is_malformed`.
+
+    Text that is not in brackets reads as `a|b`.
+    """
+    whole = pl.col("text")
+    inside = _inside_brackets(pl.when(is_in_brackets(text)).then(whole))  # null for text that is not in brackets
+    is_well_formed = inside.str.contains(_ONLY_ITEMS)
+    is_cut_short = inside.str.replace_all(_QUOTED, "").str.contains(_ELLIPSIS)
+    return text.to_frame().select(
+        whole,
+        items=inside.str.extract_all(_ITEM).fill_null(whole.str.split(LIST_SEPARATOR)),
+        has_weights=whole.str.contains(_MAP_OR_PAIRS),
+        is_malformed=(~is_well_formed | is_cut_short).fill_null(whole.str.contains(_NEVER_CLOSED)),
     )
-    item = pl.col("items").str.strip_chars()
-    pair = pl.when("has_weights").then(item).str.extract_groups(_WEIGHTED).struct
-    key = pl.coalesce(pair[0], pair[1], item)
-    entries = frame.explode("items").select("text", key=key, weight=pair[2].cast(pl.Float64).fill_null(1.0))
-    entries = entries.with_columns(key=_unquoted(entries["key"]))
-    grouped = entries.group_by("text").agg(entries=pl.struct("key", "weight").filter(pl.col("key").is_not_null()))
-    lists = frame.join(grouped, on="text", how="left")
-    return lists.select("text", pl.col("entries").fill_null([]), "is_malformed")
 
 
 def _inside_brackets(text: pl.Expr) -> pl.Expr:
     """Give the items between the brackets, without what NumPy and Python put around some of them."""
     inside = text.str.replace(_BRACKETED, "${1}${2}${3}")
-    inside = inside.str.replace_all(rf"np\.\w+\(({_QUOTED}|[^()]*)\)", "${1}")
-    inside = inside.str.replace_all(rf"\(({_QUOTED}), ({_NUMBER})\)", "${1}: ${2}")
-    has_spaces_for_commas = inside.str.contains(r"^(?:[-+\d.e\s]|nan)+$")
-    return pl.when(has_spaces_for_commas).then(inside.str.replace_all(r"\s+", ",")).otherwise(inside)
+    inside = inside.str.replace_all(_NUMPY_SCALAR, "${1}")
+    inside = inside.str.replace_all(_TUPLE_PAIR, "${1}: ${2}")
+    with_commas = inside.str.replace_all(r"\s+", ",")
+    return pl.when(inside.str.contains(_NUMBERS_BETWEEN_SPACES)).then(with_commas).otherwise(inside)
 
 
-def _unquoted(items: pl.Series) -> pl.Series:
-    """Take the quotes off each item. An unquoted `None` or the like becomes null."""
-    is_quoted = items.str.contains(f"^{_QUOTED}$")
-    escaped = items.filter(is_quoted & items.str.contains("\\", literal=True)).unique()
-    items = items.replace({item: f"'{_unescaped(item)}'" for item in escaped} | dict.fromkeys(_NULL_ITEMS))
-    return pl.select(pl.when(is_quoted).then(items.str.slice(1).str.head(-1)).otherwise(items)).to_series()
+def _keys_and_weights(items: pl.DataFrame) -> pl.DataFrame:
+    """Give each `text` with its `entries`, which are its items as keys with weights."""
+    item = pl.col("items").str.strip_chars()
+    groups = pl.when("has_weights").then(item).str.extract_groups(_WEIGHTED_ITEM).struct
+    key = pl.coalesce(groups[0], groups[1], item)
+    weight = groups[2].cast(pl.Float64).fill_null(1.0)
+    entries = items.explode("items").select("text", key=key, weight=weight)
+    entries = entries.with_columns(key=_unquote(entries["key"]))
+    return entries.group_by("text").agg(entries=pl.struct("key", "weight").filter(pl.col("key").is_not_null()))
 
 
-def _unescaped(quoted: str) -> str:
+def _unquote(keys: pl.Series) -> pl.Series:
+    """Take the quotes off each key. An unquoted `None` or the like becomes null."""
+    is_quoted = keys.str.contains(f"^{_QUOTED}$")
+    with_escapes = keys.filter(is_quoted & keys.str.contains("\\", literal=True)).unique()
+    decoded = {key: f"'{_decode_escapes(key)}'" for key in with_escapes}
+    keys = keys.replace(decoded | dict.fromkeys(_NULL_ITEMS))
+    without_quotes = keys.str.slice(1).str.head(-1)
+    return pl.select(pl.when(is_quoted).then(without_quotes).otherwise(keys)).to_series()
+
+
+def _decode_escapes(quoted: str) -> str:
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError):
-            return parse(quoted).encode().decode()
+            return parse(quoted).encode().decode()  # encoding refuses half of a surrogate pair
     return quoted[1:-1]

@@ -1,4 +1,7 @@
-"""The table of types: the roles in which each can be read, in a file, in a frame and as the result of `derive`."""
+"""Says in which roles a column of each type can be read: as a number, a key, a list or a time.
+
+The answer is the same for a file, a frame and the result of `derive`.
+"""
 
 from typing import Any, Literal, NamedTuple
 
@@ -66,10 +69,10 @@ def can_read(dtype: Any) -> bool:
 def key_and_weight(item: pl.Struct) -> tuple[str, str]:
     """Name the key and the weight among two fields: by their names, else by their types, else by their order."""
 
-    def likeness_to_a_weight(field: pl.Field) -> tuple[int, bool, bool]:
+    def likeness_to_a_weight(field: pl.Field) -> tuple[bool, ...]:
         last_word = field.name.lower().rpartition("_")[2]
-        by_name = (last_word in _WEIGHT_NAMES) - (last_word in _KEY_NAMES)
-        return by_name, _is_weight(field.dtype), field.dtype.is_float() or field.dtype.is_decimal()
+        has_fractions = field.dtype.is_float() or field.dtype.is_decimal()
+        return last_word in _WEIGHT_NAMES, last_word not in _KEY_NAMES, _is_weight(field.dtype), has_fractions
 
     key, weight = sorted(item.fields, key=likeness_to_a_weight)
     if _is_weight(key.dtype) and not _is_weight(weight.dtype) and key.name.lower() not in _KEY_NAMES:

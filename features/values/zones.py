@@ -1,4 +1,4 @@
-"""The time zones that text names, such as `UTC`, `PDT`, `GMT+2` and `America/Los_Angeles`."""
+"""Applies the time zones that text names, such as `UTC`, `PDT`, `GMT+2` and `America/Los_Angeles`."""
 
 import re
 from datetime import timedelta
@@ -32,7 +32,7 @@ _ABBREVIATIONS = {
     12: ["NZST"],
     13: ["NZDT"],
 }
-_HOURS = {name: hours for hours, names in _ABBREVIATIONS.items() for name in names}
+_HOURS_EAST = {name: hours for hours, names in _ABBREVIATIONS.items() for name in names}
 
 
 def in_utc(clock_times: pl.Series, zones: pl.Series) -> pl.Series:
@@ -41,19 +41,21 @@ def in_utc(clock_times: pl.Series, zones: pl.Series) -> pl.Series:
     The result is null where the zone is unknown, and where the clocks skipped that time or showed it twice.
     """
     rows = pl.DataFrame({"time": clock_times, "zone": zones})
-    result = pl.repeat(None, len(rows), dtype=clock_times.dtype, eager=True)
+    utc_times = pl.repeat(None, len(rows), dtype=clock_times.dtype, eager=True)
     for (zone,), group in rows.with_row_index().drop_nulls().group_by("zone"):
-        if (offset := _fixed_offset(zone)) is not None:
-            result = result.scatter(group["index"], group["time"] - offset)
+        offset = _fixed_offset(zone)
+        if offset is not None:
+            utc_times = utc_times.scatter(group["index"], group["time"] - offset)
         elif zone in _zone_names():
             zoned = group["time"].dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-            result = result.scatter(group["index"], zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None))
-    return result
+            utc_times = utc_times.scatter(group["index"], zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None))
+    return utc_times
 
 
 def _fixed_offset(zone: str) -> timedelta | None:
-    if zone.upper() in _HOURS:
-        return timedelta(hours=_HOURS[zone.upper()])
+    """Give the offset of a zone such as `PDT` or `GMT+2`, or None if the text is no abbreviation or offset."""
+    if zone.upper() in _HOURS_EAST:
+        return timedelta(hours=_HOURS_EAST[zone.upper()])
     if match := _OFFSET.fullmatch(zone):
         sign, hours, minutes = match.groups("0")
         return timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
