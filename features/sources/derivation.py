@@ -42,11 +42,14 @@ class DerivationPlan:
 
 
 class Derivation(Section):
+    """A source's `rename`, and the formulas of its `derive` in order. A version stores one, with their types."""
+
     rename: dict[str, str] = {}  # noqa: RUF012  (pydantic copies defaults)
     formulas: dict[str, Formula] = {}  # noqa: RUF012
 
     @classmethod
     def of(cls, source: Source, *, is_typed_by_values: bool = False) -> Derivation:
+        """Take a source's settings. The formulas have no types until they have seen rows."""
         formulas = {
             name: Formula(sql=sql, is_typed_by_values=is_typed_by_values) for name, sql in source.derive.items()
         }
@@ -55,14 +58,14 @@ class Derivation(Section):
     @property
     def ingredients(self) -> dict[str, str | None]:
         """The raw columns that the formulas read, each with the type in which the first of them sees it."""
-        found: dict[str, str | None] = {}
-        made: set[str] = set()
+        types: dict[str, str | None] = {}
+        derived: set[str] = set()
         for name, formula in self.formulas.items():
             for column in formula.columns:
-                if column not in made:
-                    found.setdefault(column, (formula.types or {}).get(column))
-            made.add(name)
-        return found
+                if column not in derived:
+                    types.setdefault(column, (formula.types or {}).get(column))
+            derived.add(name)
+        return types
 
     def stored_names(self, present: Iterable[str]) -> dict[str, str]:
         """Map each column's name after `rename` to its name in the rows. Rows that have the new name keep both."""
@@ -79,56 +82,66 @@ class Derivation(Section):
         Rows that lack a formula's columns may bring its result instead, if that has a name of its own. Under the name
         of a raw column, as in `bid: bid / 100`, a value is always the raw one.
         """
-        known, computed, lacking = set(present), set(), {}
+        available = set(present)  # grows with each formula that can be computed
+        computable: set[str] = set()
+        lacking: dict[str, str] = {}  # each formula that cannot be computed, with the raw column that it lacks
         for name, formula in self.formulas.items():
-            missing = [column for column in formula.columns if column not in known]
+            missing = [column for column in formula.columns if column not in available]
             if missing and name in present and name not in self.ingredients:
-                continue
+                continue  # the rows bring the result itself
             required = [column for column in missing if column not in optional or column in lacking]
             if required:
                 lacking[name] = lacking.get(required[0], required[0])
-                known.discard(name)
+                available.discard(name)
             else:
-                computed.add(name)
-                known.add(name)
-        formulas, raw = self._needed([name for name in wanted if name in known], among=computed)
+                computable.add(name)
+                available.add(name)
+
+        formulas, raw_names = self._trace_back([name for name in wanted if name in available], among=computable)
         return DerivationPlan(
-            read=tuple(name for name in raw if name in present),
-            blank=tuple(name for name in raw if name not in present),
+            read=tuple(name for name in raw_names if name in present),
+            blank=tuple(name for name in raw_names if name not in present),
             formulas=formulas,
-            absent={name: lacking.get(name, name) for name in wanted if name not in known},
+            absent={name: lacking.get(name, name) for name in wanted if name not in available},
         )
 
     def raw_columns(self, wanted: Sequence[str]) -> list[str]:
         """List the raw columns that the wanted ones come from."""
-        return self._needed(wanted, among=self.formulas)[1]
+        _, raw_names = self._trace_back(wanted, among=self.formulas)
+        return raw_names
 
     def making(self, wanted: Sequence[str]) -> Derivation:
-        """Keep only what the wanted columns depend on."""
-        formulas, raw = self._needed(wanted, among=self.formulas)
-        return Derivation(rename={old: new for old, new in self.rename.items() if new in raw}, formulas=formulas)
+        """Keep only the renames and the formulas that the wanted columns depend on."""
+        formulas, raw_names = self._trace_back(wanted, among=self.formulas)
+        rename = {old: new for old, new in self.rename.items() if new in raw_names}
+        return Derivation(rename=rename, formulas=formulas)
 
     def columns_beside(self, current: Derivation, columns: Iterable[Column]) -> list[Column]:
-        """Have columns read this way, in a source whose own way is `current`.
+        """Have columns read by this derivation, from a source whose own is `current`.
 
-        A column that the files have since renamed is found through the current `rename`.
+        This is how an older version is scored on today's rows. A column that both would make alike stays as it is,
+        and any other gets its part of this derivation. One that the files have since renamed is found through the
+        current `rename`.
         """
-        later = {old: new for old, new in current.rename.items() if old not in self.rename}
-        whole = Derivation(rename=self.rename | later, formulas=self.formulas)
-        found = []
-        for column in columns:
-            own = whole.making([column.name])
-            is_renamed_now = any(name in current.rename for name in own.raw_columns([column.name]))
-            is_same = own == current.making([column.name]) and not is_renamed_now
-            found.append(column if is_same else replace(column, derivation=own))
-        return found
+        later_renames = {old: new for old, new in current.rename.items() if old not in self.rename}
+        updated = Derivation(rename=self.rename | later_renames, formulas=self.formulas)
 
-    def _needed(self, wanted: Sequence[str], among: Collection[str]) -> tuple[dict[str, Formula], list[str]]:
+        def beside(column: Column) -> Column:
+            derivation = updated.making([column.name])
+            is_renamed_now = any(name in current.rename for name in derivation.raw_columns([column.name]))
+            if derivation == current.making([column.name]) and not is_renamed_now:
+                return column
+            return replace(column, derivation=derivation)
+
+        return [beside(column) for column in columns]
+
+    def _trace_back(self, wanted: Sequence[str], among: Collection[str]) -> tuple[dict[str, Formula], list[str]]:
         """Give the formulas that lead to the wanted columns, in order, and the columns that they start from."""
-        needed, chosen = dict.fromkeys(wanted), []
+        needed = dict.fromkeys(wanted)  # an ordered set, in which a formula's columns replace its result
+        last_first: list[str] = []
         for name, formula in reversed(self.formulas.items()):
             if name in needed and name in among:
-                chosen.append(name)
+                last_first.append(name)
                 del needed[name]
                 needed |= dict.fromkeys(formula.columns)
-        return {name: self.formulas[name] for name in reversed(chosen)}, list(needed)
+        return {name: self.formulas[name] for name in reversed(last_first)}, list(needed)

@@ -1,7 +1,12 @@
-"""JSON Lines. Values become text or lists, as in any other format, so no type is ever inferred."""
+"""Reads JSON Lines files as columns of text or of lists.
+
+The readers of Polars and Arrow give each column one inferred type, so what a value became would depend on the rows
+around it. Here each value is read by itself.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +26,8 @@ def column_names(file: Path) -> list[str]:
     """List every key that any row has. Spark and others leave out a key where it is null."""
     names = dict.fromkeys(first_keys(file))
     for first_line, lines in _blocks(file):
-        if not _has_only(list(names), lines):
-            names |= dict.fromkeys(name for row in _rows(file, first_line, lines) for name in row)
+        if not _has_no_other_keys(list(names), lines):
+            names |= dict.fromkeys(name for row in _decode_rows(file, first_line, lines) for name in row)
     if not names:
         raise DataRefused(f"{file}: the file is empty.")
     return list(names)
@@ -31,22 +36,22 @@ def column_names(file: Path) -> list[str]:
 def first_keys(file: Path) -> list[str]:
     """List the keys of the first rows, which is quick for a file of any size."""
     with open_text(file, errors="surrogateescape") as text:
-        rows = _rows(file, 1, text.readlines(SAMPLE_CHARACTERS))
+        rows = _decode_rows(file, 1, text.readlines(SAMPLE_CHARACTERS))
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
 def read(file: Path, wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Give the wanted keys as columns, in batches."""
     for first_line, lines in _blocks(file):
-        rows = _rows(file, first_line, lines)
+        rows = _decode_rows(file, first_line, lines)
         yield pl.DataFrame([column_of(name, [row.get(name) for row in rows]) for name in wanted])
 
 
 def line_of(file: Path, row: int) -> int:
     """Give the line that holds a row. Rows count from 0."""
     with open_text(file) as text:
-        filled = (number for number, line in enumerate(text, 1) if line.strip())
-        return next(number for index, number in enumerate(filled) if index == row)
+        filled_lines = (number for number, line in enumerate(text, start=1) if line.strip())
+        return next(islice(filled_lines, row, None))
 
 
 def _blocks(file: Path) -> Iterator[tuple[int, list[str]]]:
@@ -58,30 +63,31 @@ def _blocks(file: Path) -> Iterator[tuple[int, list[str]]]:
             first_line += len(lines)
 
 
-def _has_only(names: list[str], lines: list[str]) -> bool:
+def _has_no_other_keys(names: list[str], lines: list[str]) -> bool:
     """Say whether the lines certainly have no other key. No value is decoded, which makes this quick."""
-    keys = {f"key{index}": name for index, name in enumerate(names)}
+    key_by_field = {f"key{index}": name for index, name in enumerate(names)}  # a key need not be an identifier
     try:
-        fields = [(key, msgspec.Raw, None) for key in keys]
-        row = msgspec.defstruct("Row", fields, rename=keys, forbid_unknown_fields=True, gc=False)
-        msgspec.json.Decoder(row).decode_lines("".join(lines))
+        fields = [(field, msgspec.Raw, None) for field in key_by_field]
+        row_type = msgspec.defstruct("Row", fields, rename=key_by_field, forbid_unknown_fields=True, gc=False)
+        msgspec.json.Decoder(row_type).decode_lines("".join(lines))
     except msgspec.DecodeError, ValueError, RecursionError:
         return False
     return True
 
 
-def _rows(file: Path, first_line: int, lines: list[str]) -> list[dict[str, Any]]:
+def _decode_rows(file: Path, first_line: int, lines: list[str]) -> list[dict[str, Any]]:
+    """Decode each line that is not blank. Python's slower parser gets only the lines that msgspec refuses."""
     rows = []
     for number, line in enumerate(lines, first_line):
         try:
             rows.append(_decoder.decode(line))
         except msgspec.DecodeError, ValueError, RecursionError:
             if line.strip():
-                rows.append(_lenient_row(line, f"{file}, line {number}"))
+                rows.append(_decode_leniently(line, f"{file}, line {number}"))
     return rows
 
 
-def _lenient_row(line: str, place: str) -> dict[str, Any]:
+def _decode_leniently(line: str, place: str) -> dict[str, Any]:
     """Read a line with the `NaN` or `Infinity` that Python writes, although JSON has neither."""
     if not is_utf8(line):
         raise DataRefused(f"{place}: {NOT_UTF8}")

@@ -1,4 +1,4 @@
-"""How to read a file that is not one of a source's own: one to score, or a named part of the split."""
+"""Decides how to read a file that is not one of a source's own: one to score, or a named part of the split."""
 
 from contextlib import suppress
 from itertools import islice
@@ -11,16 +11,20 @@ _STANDARD_DIALECT = {"separator": None, "quote": None, "escape": None}
 
 
 def source_like(file: Path, source: Source) -> Source:
-    """The file is read as the source is, unless its name or its header says that it is written another way."""
+    """Give the settings for one file: the source's, unless the file's name or header says that it differs."""
     changes: dict[str, object] = {"path": str(file)}
-    own_format = FORMATS.get(ending(file))
-    if own_format and ending(Path(source.path)) not in (ending(file), ""):
+    file_format = FORMATS.get(ending(file))  # None if the name does not tell
+    source_ending = ending(Path(source.path))  # empty for a folder
+    source_format = named_format(Path(source.path), source) or "csv"
+
+    has_another_ending = file_format is not None and source_ending not in (ending(file), "")
+    if has_another_ending:
         changes |= _STANDARD_DIALECT | {"skip_lines": 0}
-    if own_format not in (None, source.format):
-        changes |= {"format": None}
-    if own_format not in (None, named_format(Path(source.path), source) or "csv"):
-        changes |= {"numbers": {}}
-    elif "separator" not in changes and _has_commas_in_place_of_the_separator(file, source):
+    if file_format not in (None, source.format):
+        changes["format"] = None
+    if file_format not in (None, source_format):
+        changes["numbers"] = {}
+    elif not has_another_ending and _has_commas_in_place_of_the_separator(file, source):
         changes |= _STANDARD_DIALECT | {"numbers": {}}
     return source.model_copy(update=changes)
 

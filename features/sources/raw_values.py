@@ -21,10 +21,11 @@ def as_json(raw: pl.Series) -> Typed:
         raw = plain_scalars(raw)
     elif raw.dtype.is_float() and raw.is_infinite().any():  # JSON has no infinity
         raw = raw.cast(pl.String)
-    return raw.to_frame("value").to_struct().struct.json_encode(), None
+    return Typed(raw.to_frame("value").to_struct().struct.json_encode())
 
 
 def value_in(text: str) -> Any:
+    """Read back one value that `as_json` wrote."""
     return json.loads(text)["value"]
 
 

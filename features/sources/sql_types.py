@@ -15,11 +15,16 @@ from ..values.times import instants
 from ..values.types import Typed
 from .sql_uses import Use
 
-INTEGER, NUMBER, TEXT, TIME = "integer", "number", "text", "time"
-BOOLEAN, LARGE_INTEGER = "boolean", "large integer"
+BOOLEAN = "boolean"
+INTEGER = "integer"
+LARGE_INTEGER = "large integer"
+NUMBER = "number"
+TEXT = "text"
 KEY = "key"  # text, in which 7.0 is "7" and True is "true"
+TIME = "time"
 OTHER = "other"  # such as a struct, which SQL sees as it is stored
-_ZONED, _LIST = "time in ", "list of "
+_ZONED = "time in "  # before the name of a zone
+_LIST = "list of "  # before the name of the items' type
 _DTYPES: dict[str, Any] = {
     INTEGER: pl.Int64,
     "unsigned integer": pl.UInt64,
@@ -31,7 +36,7 @@ _DTYPES: dict[str, Any] = {
     KEY: pl.String,
     LARGE_INTEGER: pl.Int128,
 }
-_FEW_VALUES = 500
+_MAX_VALUES_FOR_PYTHON = 500  # as in a request, for which a loop is quicker than Polars
 _LEADING_ZERO = r"^0\d"  # marks a code, such as "007"
 
 
@@ -87,52 +92,56 @@ def kind_of(name: str | None) -> str:
 
 def number_type(text: pl.Series) -> str | None:
     """Name the type of a text column in which every value is a number, or give None if some value is not."""
-    values, bad = read_as(NUMBER, text)
-    if (bad is not None and bad.any()) or text.is_in(["t", "f"]).any():  # SQL may compare these with 't' and 'f'
+    values, is_misfit = read_as(NUMBER, text)
+    if is_misfit is not None and is_misfit.any():
         return None
-    return INTEGER if text.cast(pl.Int64, strict=False).count() == values.count() else NUMBER
+    if text.is_in(["t", "f"]).any():  # SQL may compare these with 't' and 'f'
+        return None
+    are_all_whole = text.cast(pl.Int64, strict=False).count() == values.count()
+    return INTEGER if are_all_whole else NUMBER
 
 
-def read_as(name: str, raw: pl.Series) -> Typed:
+def read_as(type_name: str, raw: pl.Series) -> Typed:
     """Convert a column to the named type, and mark the values that are not of it."""
-    dtype = dtype_of(name)
-    if name == KEY and not raw.dtype.is_nested():
-        return _as_key(raw), None
+    dtype = dtype_of(type_name)
+    if type_name == KEY and not raw.dtype.is_nested():
+        return Typed(_as_keys(raw))
     if dtype is None or raw.dtype == dtype:
-        return raw, None
+        return Typed(raw)
     if not raw.count():
-        return pl.repeat(None, len(raw), dtype=dtype, eager=True), None
+        return Typed(pl.repeat(None, len(raw), dtype=dtype, eager=True))
     if isinstance(dtype, pl.List):
         is_plain_list = isinstance(raw.dtype, pl.List | pl.Array) and raw.dtype != WEIGHTED_LIST
-        return (raw if is_plain_list else keys_in(raw)).cast(dtype, strict=False), None
+        lists = raw if is_plain_list else keys_in(raw)
+        return Typed(lists.cast(dtype, strict=False))
     if raw.dtype.is_nested():
-        return pl.repeat(None, len(raw), dtype=dtype, eager=True), raw.is_not_null()
-    if name == TEXT:
-        return as_text(raw), None
-    if name == BOOLEAN:
-        values = click_labels(DEFAULT_CLASSES, raw)[0].cast(pl.Boolean)
-        return values, values.is_null() & ~_is_missing(raw)
+        return Typed(pl.repeat(None, len(raw), dtype=dtype, eager=True), is_misfit=raw.is_not_null())
+    if type_name == TEXT:
+        return Typed(as_text(raw))
+    if type_name == BOOLEAN:
+        return _as_booleans(raw)
     if dtype.is_temporal():
-        return _times(raw, dtype)
-    return _numbers(raw, dtype)
+        return _as_times(raw, dtype)
+    return _as_numbers(raw, dtype)
 
 
 def as_text(raw: pl.Series) -> pl.Series:
     """Spell scalars as a text file would hold them."""
     if isinstance(raw.dtype, pl.Datetime):
-        return raw.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if raw.dtype.time_zone else ""))
+        offset = "%:z" if raw.dtype.time_zone else ""
+        return raw.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{offset}")
     return key_column(raw) if raw.dtype.is_float() else plain_scalars(raw).cast(pl.String)
 
 
 def keys_in(raw: pl.Series) -> pl.Series:
     """Read each value as a list of keys, without their weights. A missing value stays missing."""
-    keys = weighted_lists(raw)[0].list.eval(pl.element().struct["key"])
+    keys = weighted_lists(raw).values.list.eval(pl.element().struct["key"])
     return pl.select(pl.when(raw.is_not_null()).then(keys)).to_series()
 
 
-def _as_key(raw: pl.Series) -> pl.Series:
-    """Blank text stays as it is, since `||` gives null if any part is."""
-    if len(raw) <= _FEW_VALUES and raw.dtype == pl.String:  # as in a request, for which Python is quicker
+def _as_keys(raw: pl.Series) -> pl.Series:
+    """Spell values as keys. Blank text stays as it is, since `||` gives null if any part is."""
+    if len(raw) <= _MAX_VALUES_FOR_PYTHON and raw.dtype == pl.String:
         texts = raw.to_list()
         spelled = [key_of(text) or text for text in texts]
         return raw if spelled == texts else pl.Series(raw.name, spelled, pl.String)
@@ -140,30 +149,35 @@ def _as_key(raw: pl.Series) -> pl.Series:
     return keys.fill_null(raw) if raw.dtype == pl.String and keys.null_count() > raw.null_count() else keys
 
 
-def _is_missing(raw: pl.Series) -> pl.Series:
-    values, bad = numbers(raw)
-    return values.is_null() if bad is None else values.is_null() & ~bad
+def _as_booleans(raw: pl.Series) -> Typed:
+    """Read the words that a click label may have. What is missing among numbers, such as "NA", is missing here too."""
+    booleans = click_labels(DEFAULT_CLASSES, raw).values.cast(pl.Boolean)
+    as_numbers, is_word = numbers(raw)
+    is_missing = as_numbers.is_null() if is_word is None else as_numbers.is_null() & ~is_word
+    return Typed(booleans, is_misfit=booleans.is_null() & ~is_missing)
 
 
-def _times(raw: pl.Series, dtype: Any) -> Typed:
-    values = instants(None, raw)[0]
-    zone = getattr(dtype, "time_zone", None)
-    local = values.dt.convert_time_zone(zone) if zone else values.dt.replace_time_zone(None)
-    return local.cast(dtype), values.is_null() & key_column(raw).is_not_null()
+def _as_times(raw: pl.Series, dtype: Any) -> Typed:
+    times = instants(None, raw).values
+    zone = getattr(dtype, "time_zone", None)  # a date has none
+    local_times = times.dt.convert_time_zone(zone) if zone else times.dt.replace_time_zone(None)
+    return Typed(local_times.cast(dtype), is_misfit=times.is_null() & key_column(raw).is_not_null())
 
 
-def _numbers(raw: pl.Series, dtype: Any) -> Typed:
+def _as_numbers(raw: pl.Series, dtype: Any) -> Typed:
+    """Read floats or integers. A code such as "007" is a misfit, and so is a fraction among integers."""
     if raw.dtype == pl.Float32:  # so that its 0.1 is the 0.1 that a client sends
         raw = raw.cast(pl.String)
-    values, bad = numbers(raw)
+    floats, is_misfit = numbers(raw)
     if raw.dtype == pl.String:
         is_code = raw.str.contains(_LEADING_ZERO).fill_null(False)
-        bad = is_code if bad is None else bad | is_code
+        is_misfit = is_code if is_misfit is None else is_misfit | is_code
     if dtype == pl.Float64:
-        return values, bad
+        return Typed(floats, is_misfit)
+
     if raw.dtype.is_integer() or raw.dtype == pl.Boolean:
-        exact = raw.cast(dtype, strict=False)
+        integers = raw.cast(dtype, strict=False)
     else:
-        exact = key_column(raw).cast(dtype, strict=False)  # a large id never passes through a float
-    inexact = exact.is_null() & values.is_not_null()
-    return exact, inexact if bad is None else bad | inexact
+        integers = key_column(raw).cast(dtype, strict=False)  # a large id never passes through a float
+    is_inexact = integers.is_null() & floats.is_not_null()
+    return Typed(integers, is_misfit=is_inexact if is_misfit is None else is_misfit | is_inexact)

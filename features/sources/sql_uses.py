@@ -1,4 +1,9 @@
-"""What a SQL expression does with each of its columns. Unlike the column's values, that is the same in every batch."""
+"""Finds what a SQL expression does with each of its columns. Unlike their values, that is the same in every batch.
+
+This walks Polars' own expression tree. A SQL library such as sqlglot would be a second parser, which could read an
+expression otherwise than the one that runs it. Polars does not promise that the tree's JSON keeps its shape, so a test
+has an example for each pattern below.
+"""
 
 import json
 from collections import defaultdict
@@ -10,6 +15,8 @@ import polars as pl
 
 
 class Use(Enum):
+    """What becomes of a column's value."""
+
     RESULT = auto()  # passed on as it is, as by COALESCE(a, b)
     SPELLED = auto()  # written into a key, as by CONCAT(site, '/', slot)
     COMPUTED_AND_SPELLED = auto()  # CONCAT('b', user % 7)
@@ -23,14 +30,15 @@ _IN_A_KEY = (Use.SPELLED, Use.COMPUTED_AND_SPELLED, Use.ROUNDED_AND_SPELLED)
 
 
 def uses_of(expression: pl.Expr) -> dict[str, set[Use]]:
-    """Give each column's uses. To ask whether it is null is none.
+    """Give each column's uses. Asking whether it is null does not count as one.
 
     >>> uses = uses_of(pl.sql_expr("CASE WHEN slot IS NULL THEN 'none' ELSE site || '/' || slot END"))
     >>> uses["slot"] == {Use.SPELLED}
     True
     """
     uses = defaultdict[str, set[Use]](set)
-    for column, use in _walk(json.loads(expression.meta.undo_aliases().meta.serialize(format="json")), Use.RESULT):
+    tree = json.loads(expression.meta.undo_aliases().meta.serialize(format="json"))
+    for column, use in _walk(tree, Use.RESULT):
         uses[column].add(use)
     return uses
 
@@ -46,9 +54,9 @@ def _walk(node: Any, use: Use) -> Iterator[tuple[str, Use]]:
 
 
 def _children(node: Any, use: Use) -> list[tuple[Any, Use]]:
+    """Give the nodes just below one, each with the use that this node makes of it."""
     # Text that is compared or taken apart stays as it is written, as in COALESCE(version, '') = '7.0'.
     spelled = Use.SPELLED if use in (Use.RESULT, Use.SPELLED) else Use.TEXT
-    computed = Use.COMPUTED_AND_SPELLED if use == Use.SPELLED else use if use in _IN_A_KEY else Use.OTHER
     match node:
         case {"Literal": _} | {"Function": {"input": [{"Column": _}], "function": {"Boolean": "IsNull" | "IsNotNull"}}}:
             return []
@@ -75,7 +83,15 @@ def _children(node: Any, use: Use) -> list[tuple[Any, Use]]:
             return [(child, Use.CONDITION)]
         case {"BinaryExpr": {"left": {"Cast": {"dtype": {"Literal": "String"}}} as left, "op": "Plus", "right": right}}:
             return [(left, spelled), (right, spelled)]  # the operator ||
-    return [(child, computed) for child in (node.values() if isinstance(node, dict) else node)]
+    children = node.values() if isinstance(node, dict) else node
+    return [(child, _use_in_a_computation(use)) for child in children]
+
+
+def _use_in_a_computation(use_of_result: Use) -> Use:
+    """Give the use of an operand, such as `user` in `user % 7`."""
+    if use_of_result == Use.SPELLED:
+        return Use.COMPUTED_AND_SPELLED
+    return use_of_result if use_of_result in _IN_A_KEY else Use.OTHER
 
 
 def _is_text(node: Any) -> bool:

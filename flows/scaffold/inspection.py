@@ -101,7 +101,7 @@ def _with_stored_names(request: Request, file: SourceFile) -> tuple[Request, str
 def _xc_inputs(file: SourceFile, names: list[str]) -> list[str]:
     """Dense features are numeric fields, and sparse ones are one list."""
     lengths = next(file.raw(["features"]), pl.DataFrame({"features": [[]]}))["features"].list.len()
-    dense = lengths.sum() > len(lengths) * xc.sizes(file.path)[1] / 2
+    dense = lengths.sum() > len(lengths) * xc.read_sizes(file.path).features / 2
     return names[2:] if dense and names[2:] else ["features"]
 
 

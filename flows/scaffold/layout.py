@@ -136,7 +136,7 @@ def _first_rows(file: Path, source: Source, quote: str) -> pl.DataFrame | None:
     stored = StoredFile(file, source.model_copy(update={"quote": quote}))
     try:
         names = [name for name in stored.stored_columns if is_usable(name)]
-        return next(stored.batches(names, {}, keep_empty_rows=True)).drop(LINE)
+        return next(stored.batches(names, number_marks={}, to_score=True)).drop(LINE)
     except RowsUnclear:
         return None
 

@@ -31,13 +31,16 @@ def connected(source: Source, root: Path) -> Iterator[sa.Connection]:
         except SQLAlchemyError as error:
             if isinstance(error, DBAPIError) and error.connection_invalidated:
                 raise SourceUnreachable(f"{source.name}: the database closed the connection. Try again.") from None
-            cause = _without_address(str(getattr(error, "orig", None) or error), url).strip().partition("\n")[0]
+            driver_error = getattr(error, "orig", None) or error
+            cause, _, _ = _without_address(str(driver_error), url).strip().partition("\n")
             raise DataRefused(f"{source.name} failed: {cause.rstrip('.')}. Fix the source's `sql`.") from None
 
 
 def _address(source: Source, root: Path) -> sa.URL:
+    """Read the database's address from the environment. A SQLite path is relative to the project's `root`."""
     variable = source.connection or ""
-    if not (text := os.environ.get(variable, "").strip()):
+    text = os.environ.get(variable, "").strip()
+    if not text:
         raise SourceUnavailable(f"{source.name}: {variable} is not set. Set it to the database's SQLAlchemy address.")
     try:
         url = sa.make_url(re.sub("^postgres(ql)?://", "postgresql+psycopg://", text))
@@ -46,8 +49,10 @@ def _address(source: Source, root: Path) -> sa.URL:
             f"{source.name}: {variable} does not hold a SQLAlchemy address. Write it as "
             "dialect://user:password@host/database, with special characters percent-encoded."
         ) from None
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:") and "uri" not in url.query:
-        url = url.set(database=str(file := root / str(url.database)))
+    names_a_file = url.database not in (None, "", ":memory:") and "uri" not in url.query
+    if url.get_backend_name() == "sqlite" and names_a_file:
+        file = root / str(url.database)
+        url = url.set(database=str(file))
         if not file.is_file():  # SQLite would create it
             raise SourceUnavailable(f"{source.name}: {variable} names a SQLite file that is absent. Check its path.")
     return url
@@ -76,6 +81,7 @@ def _connect(source: Source, url: sa.URL) -> sa.Connection:
 
 
 def _without_address(message: str, url: sa.URL) -> str:
+    """Mask each part of the address in a message, the longest first, since one part may contain another."""
     options = [value for values in url.normalized_query.values() for value in values]
     parts = [url.password, url.username, url.host, url.port, url.database, *options]
     for part in sorted(map(str, filter(None, parts)), key=len, reverse=True):

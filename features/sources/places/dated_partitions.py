@@ -17,11 +17,12 @@ from .reads import Listing
 from .window import ZONE_MARGIN, Window
 
 _YEAR = r"(?<![0-9A-Za-z])(?P<year>(?:19|20)\d\d)"
-_DAYS = [
+_DAY_PATTERNS = [
+    # 2026-01-02, 2026/01/02 or 20260102, perhaps with an hour. Then year=2026/month=1/day=2/.
     re.compile(_YEAR + r"(?P<mark>[-_/]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)(?:\d\d)?(?![0-9a-z])"),
     re.compile(r"(?i)\b(?:year|yr|y|yyyy)=(?P<year>\d{4})/\w+=(?P<month>\d\d?)/(?:day|dd?)=(?P<day>\d\d?)/"),
 ]
-_MONTHS = [
+_MONTH_PATTERNS = [
     re.compile(_YEAR + r"[-/](?P<month>\d\d)(?=/|\.[a-z])"),
     re.compile(r"(?i)\b(?:year|yr|y|yyyy)=(?P<year>\d{4})/(?:month|mm?)=(?P<month>\d\d?)/"),
 ]
@@ -32,32 +33,32 @@ def fetch_window(keys: Sequence[str], folder: str, window: Window, fetch: Callab
 
     That last partition only confirms the names, so it may be archived or unreadable.
     """
-    by_end: dict[datetime | None, list[str]] = {}
+    partitions: dict[datetime | None, list[str]] = {}  # the keys, by the end of the day or month that they name
     for key in keys:
-        by_end.setdefault(end_of_partition(key, folder), []).append(key)
-    files = [fetch(key) for key in by_end.get(None, [])]
-    start = window.start
+        partitions.setdefault(end_of_partition(key, folder), []).append(key)
+    files = [fetch(key) for key in partitions.get(None, [])]
+
+    start = window.start  # if None, it follows from the newest row
     overrun = timedelta(0)  # the most by which rows were later than their partition's name
-    for end in sorted(filter(None, by_end), reverse=True):
+    for end in sorted(filter(None, partitions), reverse=True):
         try:
-            fetched = [fetch(key) for key in by_end[end]]
+            fetched = [fetch(key) for key in partitions[end]]
             newest = max(filter(None, map(window.newest_in, fetched)), default=None)
         except DataRefused:
             if files and start and end + overrun <= start:
-                break
+                return Listing(sorted(files), since=start)
             raise
         files += fetched
         if newest is None:
             continue
         overrun = max(overrun, newest - end)
-        if overrun > ZONE_MARGIN:
+        if overrun > ZONE_MARGIN:  # the names do not tell the rows' time, so everything is needed
             return Listing(sorted(map(fetch, keys)))
-        start = start or min(newest, datetime.now(UTC)) - window.length
+        if start is None:
+            start = min(newest, datetime.now(UTC)) - window.length
         if end <= start and newest < start:
-            break
-    else:
-        return Listing(sorted(files))
-    return Listing(sorted(files), since=start)
+            return Listing(sorted(files), since=start)
+    return Listing(sorted(files))
 
 
 def end_of_partition(key: str, folder: str = "") -> datetime | None:
@@ -66,12 +67,20 @@ def end_of_partition(key: str, folder: str = "") -> datetime | None:
     >>> end_of_partition("log/year=2026/month=1/day=31/part-0.parquet").date()
     datetime.date(2026, 2, 1)
     """
-    for patterns, length in ((_DAYS, relativedelta(days=1)), (_MONTHS, relativedelta(months=1))):
-        ends = []
-        for match in (match for pattern in patterns for match in pattern.finditer(key) if match.end() > len(folder)):
-            with suppress(ValueError):  # digits that are no date
-                day = int(match.groupdict().get("day", 1))
-                ends.append(datetime(int(match["year"]), int(match["month"]), day, tzinfo=UTC) + length)
-        if ends:
-            return max(ends)
+    if days := _dates_in(key, folder, _DAY_PATTERNS):
+        return max(days) + timedelta(days=1)
+    if months := _dates_in(key, folder, _MONTH_PATTERNS):
+        return max(months) + relativedelta(months=1)
     return None
+
+
+def _dates_in(key: str, folder: str, patterns: list[re.Pattern[str]]) -> list[datetime]:
+    """List the start of each day or month that a key names after its `folder`."""
+    dates = []
+    for pattern in patterns:
+        for match in pattern.finditer(key):
+            if match.end() > len(folder):
+                with suppress(ValueError):  # digits that are no date
+                    day = int(match.groupdict().get("day", 1))
+                    dates.append(datetime(int(match["year"]), int(match["month"]), day, tzinfo=UTC))
+    return dates

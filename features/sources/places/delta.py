@@ -9,12 +9,15 @@ from deltalake import DeltaTable
 
 from ....infra.storage import s3_client
 from .table_formats import TableFolder
+from .window import Bound
 
 # With several partitions, batches come in an order that differs from one read to the next.
 _IN_ORDER = {"datafusion.execution.target_partitions": "1"}
 
 
 class DeltaSnapshot:
+    """A `LakeTable` in the Delta format."""
+
     def __init__(self, folder: TableFolder) -> None:
         self.folder = folder
         location = folder.location
@@ -27,15 +30,16 @@ class DeltaSnapshot:
         self.schema = pa.schema(self._table.schema().to_arrow())
 
     def largest_values(self, column: str) -> list[Any]:
-        names = [name for name in (f"partition.{column}", f"max.{column}") if name in self._files.column_names]
-        return self._files[names[0]].to_pylist() if names else []
+        for name in (f"partition.{column}", f"max.{column}"):
+            if name in self._files.column_names:
+                return self._files[name].to_pylist()
+        return []
 
-    def batches(self, bound: tuple[str, Any] | None) -> Iterator[pa.RecordBatch]:
+    def batches(self, bound: Bound | None) -> Iterator[pa.RecordBatch]:
         predicate = None
         if bound:
-            column, least = bound
-            quoted = '"' + column.replace('"', '""') + '"'
-            literal = least if isinstance(least, int) else f"'{least.isoformat()}'"
+            quoted = '"' + bound.column.replace('"', '""') + '"'
+            literal = bound.least if isinstance(bound.least, int) else f"'{bound.least.isoformat()}'"
             predicate = f"{quoted} >= {literal} OR {quoted} IS NULL"
         yield from pa.RecordBatchReader.from_stream(self._table.scan(predicate=predicate, session_config=_IN_ORDER))
 
@@ -45,11 +49,12 @@ def _s3_options(url: str) -> dict[str, str]:
     import boto3
     from botocore.exceptions import ClientError
 
+    bucket = url.split("/")[2]
     session = boto3.Session()
     with s3_client(url, session) as client:
         region = client.meta.region_name
         with suppress(ClientError):  # deltalake does not follow S3's redirect to a bucket's own region
-            region = client.head_bucket(Bucket=url.split("/")[2]).get("BucketRegion", region)
+            region = client.head_bucket(Bucket=bucket).get("BucketRegion", region)
         credentials = session.get_credentials().get_frozen_credentials()
         endpoint = client.meta.endpoint_url
     options = {

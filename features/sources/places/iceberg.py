@@ -21,18 +21,29 @@ from ....infra.errors import DataRefused
 from ....infra.storage import s3_client, s3_failures
 from .s3 import naming_archived
 from .table_formats import ICEBERG_METADATA, TableFolder
+from .window import Bound
+
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class IcebergSnapshot:
+    """A `LakeTable` in the Iceberg format."""
+
     def __init__(self, folder: TableFolder) -> None:
         self.folder = folder
         location = _current_metadata(folder)
-        self._io = _Files()
+        self._io = _BotoFileIO()
         with self._io.new_input(location).open() as stream:
             content = stream.read()
-        text = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        text = gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content
         metadata = TableMetadataUtil.parse_raw(text.decode())
-        self._table = StaticTable((folder.location,), metadata, location, self._io, NoopCatalog("folder"))
+        self._table = StaticTable(
+            identifier=(folder.location,),
+            metadata=metadata,
+            metadata_location=location,
+            io=self._io,
+            catalog=NoopCatalog("folder"),
+        )
         self.snapshot = f"Iceberg snapshot {metadata.current_snapshot_id or 'none'}"
         self.identity = repr((metadata.table_uuid, self.snapshot, metadata.current_schema_id))
         self.schema = schema_to_pyarrow(self._table.schema(), include_field_ids=False)
@@ -46,14 +57,14 @@ class IcebergSnapshot:
         numbers = [from_bytes(field.field_type, bound) for bound in usable]
         return pa.array(numbers, stored_type).to_pylist()
 
-    def batches(self, bound: tuple[str, Any] | None) -> Iterator[pa.RecordBatch]:
-        needed = AlwaysTrue()
+    def batches(self, bound: Bound | None) -> Iterator[pa.RecordBatch]:
+        row_filter = AlwaysTrue()
         if bound:
-            column, least = Reference(bound[0]), bound[1]
-            needed = Or(GreaterThanOrEqual(term=column, value=literal(least)), IsNull(term=column))
+            column = Reference(bound.column)
+            row_filter = Or(GreaterThanOrEqual(term=column, value=literal(bound.least)), IsNull(term=column))
         # The bound only chooses files. One file is read at a time, where pyiceberg would hold them all in memory.
         reader = ArrowScan(self._table.metadata, self._io, self._table.schema(), AlwaysTrue())
-        for task in self._table.scan(row_filter=needed).plan_files():
+        for task in self._table.scan(row_filter=row_filter).plan_files():
             yield from reader.to_record_batches([task])
 
 
@@ -76,7 +87,7 @@ def _current_metadata(folder: TableFolder) -> str:
     return by_number[max(by_number)][0]
 
 
-class _Files(PyArrowFileIO):
+class _BotoFileIO(PyArrowFileIO):
     """Reads S3 through boto3, so that pyiceberg looks for no credentials or region of its own."""
 
     def __init__(self) -> None:
@@ -95,6 +106,8 @@ class _Files(PyArrowFileIO):
 
 
 class _S3Object(InputFile):
+    """One object in S3, as pyiceberg reads a file."""
+
     def __init__(self, location: str, client: Any) -> None:
         super().__init__(location)
         self._client = client
@@ -106,7 +119,7 @@ class _S3Object(InputFile):
             return self._client.head_object(**self._address)["ContentLength"]
 
     def exists(self) -> bool:
-        return len(self) >= 0
+        return len(self) >= 0  # an absent object raises an error that names it
 
     def open(self, seekable: bool = True) -> InputStream:
         # In Arrow's own memory, since its threads may let go of a buffer while Python is shutting down.

@@ -1,7 +1,12 @@
-"""Delta and Iceberg tables, each copied at one snapshot into a Parquet file."""
+"""Copies a Delta or Iceberg table, at one snapshot, into a Parquet file.
+
+deltalake and pyiceberg do the reading, in `delta.py` and `iceberg.py`. Polars' own scans of such tables are not used,
+because they find S3's credentials and region in other ways than boto3, with which everything else here reaches S3.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
@@ -17,9 +22,8 @@ from .reads import Listing, Reads
 from .s3 import naming_archived
 from .table_formats import DELTA, TableFolder
 from .unloads import unloaded
-from .window import Window, empty_window
+from .window import Bound, Window, empty_window
 
-Bound = tuple[str, Any]  # a column, and its least value that is needed
 _ROW_GROUP_ROWS = 200_000
 _NO_CONNECTION = ("error sending request", "connection refused", "timed out")
 
@@ -42,7 +46,8 @@ class LakeTable(Protocol):
 
 
 def open_table(folder: TableFolder) -> LakeTable:
-    with _explained(folder):
+    """Open a table at its current snapshot. Each format's package is optional, so it is imported only here."""
+    with _explaining_errors(folder):
         if folder.format == DELTA:
             from .delta import DeltaSnapshot
 
@@ -52,15 +57,19 @@ def open_table(folder: TableFolder) -> LakeTable:
         return IcebergSnapshot(folder)
 
 
-def unload_table(table: LakeTable, state: Path, window: Window | None, reads: Reads) -> Listing:
+def unload_table(table: LakeTable, *, state: Path, window: Window | None, reads: Reads) -> Listing:
     """Copy a table's rows, or those that a window needs. A snapshot that was copied before is not read again."""
     location = table.folder.location
     with progress.step(f"Reading {location}") as step:
-        with _explained(table.folder):
+        with _explaining_errors(table.folder):
             since, bound = _bound_of(table, window) if window else (None, None)
-        series = (location, window.length if window and bound else None)
-        name = location.rpartition("/")[2]
-        copy = unloaded(state, series, (table.identity, bound), name, partial(_write, table, bound))
+        copy = unloaded(
+            state,
+            origin=(location, window.length if window and bound else None),
+            version=(table.identity, astuple(bound) if bound else None),
+            name=location.rpartition("/")[2],
+            write=partial(_write, table, bound),
+        )
         file = reads.in_use.enter_context(copy)
         rows = pq.read_metadata(file).num_rows
         if not rows and since:
@@ -73,19 +82,27 @@ def unload_table(table: LakeTable, state: Path, window: Window | None, reads: Re
 
 
 def _bound_of(table: LakeTable, window: Window) -> tuple[datetime | None, Bound | None]:
+    """Give the time from which all rows will come, and the bound for that. Both are None if all rows must."""
     column = window.stored_column(table.schema.names)
     if not column:
         return None, None
     stored_type = table.schema.field(column).type
-    kind = _python_type(stored_type)
-    if not kind or window.as_stored(datetime.now(UTC), kind) is None:
+    python_type = _python_type(stored_type)
+    if not python_type or window.as_stored(datetime.now(UTC), python_type) is None:
         return None, None
-    newest = [] if window.start else window.times_of(table.largest_values(column))
-    since = window.first_needed(lambda limit: max((time for time in newest if time < limit), default=None))
+
+    newest_of_files = [] if window.start else window.times_of(table.largest_values(column))
+
+    def newest_before(limit: datetime) -> datetime | None:
+        return max((time for time in newest_of_files if time < limit), default=None)
+
+    since = window.first_needed(newest_before)
     if not since:
         return None, None
-    least = window.lower_bound(since, kind)
-    return since, (column, least.replace(tzinfo=UTC) if getattr(stored_type, "tz", None) else least)
+    least = window.lower_bound(since, python_type)
+    if getattr(stored_type, "tz", None):
+        least = least.replace(tzinfo=UTC)
+    return since, Bound(column, least)
 
 
 def _python_type(stored: pa.DataType) -> type | None:
@@ -98,6 +115,10 @@ def _python_type(stored: pa.DataType) -> type | None:
 
 
 def _write(table: LakeTable, bound: Bound | None, file: Path) -> None:
+    """Gather a table's batches, which may be tiny, into row groups.
+
+    `pyarrow.dataset.write_dataset` can do that, but writes a folder, and no file at all for a table without rows.
+    """
     waiting: list[pa.RecordBatch] = []
     with pq.ParquetWriter(file, table.schema, compression="lz4") as writer:
         for batch in _batches(table, bound):
@@ -110,13 +131,13 @@ def _write(table: LakeTable, bound: Bound | None, file: Path) -> None:
 
 def _batches(table: LakeTable, bound: Bound | None) -> Iterator[pa.RecordBatch]:
     """Give rows in the table's own types. Only failures to read are the table's, and a full disk is not."""
-    with _explained(table.folder):
+    with _explaining_errors(table.folder):
         for batch in table.batches(bound):
             yield batch.select(table.schema.names).cast(table.schema)
 
 
 @contextmanager
-def _explained(folder: TableFolder) -> Iterator[None]:
+def _explaining_errors(folder: TableFolder) -> Iterator[None]:
     """Explain the libraries' errors, which are of many classes, plain `Exception` among them."""
     try:
         with naming_archived(f"A file of {folder.location}"):

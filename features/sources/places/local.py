@@ -24,7 +24,8 @@ def find_local(name: str, root: Path) -> list[Path] | TableFolder:
         files = _with_content(root / match for match in matches if is_data(match, pattern))
     location = str(path.resolve())
     real_files = _real_paths(files)
-    if table := table_at(name, location, real_files, _signs_in({location, *folders_above(real_files)})):
+    log_paths = _log_paths_in({location, *folders_above(real_files)})
+    if table := table_at(name, location=location, files=real_files, nearby_paths=log_paths):
         return table
     if not files:
         raise DataRefused(f"{name}: no such file, or no file in it that has data (looked in {root}).")
@@ -55,8 +56,8 @@ def _real_paths(files: Iterable[Path]) -> list[str]:
     return [real(str(file)) for file in files]
 
 
-def _signs_in(folders: Iterable[str]) -> Iterator[str]:
-    """List what these folders have where a table would keep its log. An empty log is a sign too."""
+def _log_paths_in(folders: Iterable[str]) -> Iterator[str]:
+    """List what these folders have where a table would keep its log. An empty log folder counts too."""
     for log in (f"{folder}/{name}/" for folder in folders for name in LOG_FOLDERS):
         if os.access(log, os.R_OK):
             yield log

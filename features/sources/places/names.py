@@ -1,6 +1,5 @@
 """Which names under a folder or a glob are data. Local files and S3 objects follow the same rules."""
 
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
@@ -32,17 +31,9 @@ def is_data_name(name: str) -> bool:
 
 def matches_glob(name: str, pattern: str) -> bool:
     """Match a file's path as `glob.glob` would, where `**` stands for any number of folders."""
-    return not pattern.endswith("/") and _matches(PurePosixPath(name).parts, PurePosixPath(pattern).parts)
-
-
-def _matches(parts: Sequence[str], segments: Sequence[str]) -> bool:
-    if not parts or not segments:
-        return not parts and not segments
-    if segments[0] == "**":
-        return len(segments) == 1 or any(_matches(parts[skipped:], segments[1:]) for skipped in range(len(parts)))
-    return fnmatchcase(parts[0], segments[0]) and _matches(parts[1:], segments[1:])
+    return not pattern.endswith("/") and PurePosixPath(name).full_match(pattern)
 
 
 def _is_hidden(part: str) -> bool:
-    """As in Spark, `_day=2026-01-02` is a partition."""
+    """Say whether a name starts with a dot or an underscore. As in Spark, `_day=2026-01-02` is a partition."""
     return part.startswith(".") or (part.startswith("_") and "=" not in part)

@@ -1,4 +1,4 @@
-"""A source's SQL query, streamed into a Parquet file."""
+"""Runs a source's SQL query, and streams its rows into a Parquet file."""
 
 import re
 import secrets
@@ -21,12 +21,12 @@ from .window import Window, empty_window
 BATCH_ROWS = 20_000
 
 
-def unload_query(source: Source, root: Path, state: Path, window: Window | None, reads: Reads) -> Listing:
+def unload_query(source: Source, *, root: Path, state: Path, window: Window | None, reads: Reads) -> Listing:
     """Run the query, for all its rows or for those that a window needs."""
     with progress.step(f"Reading {source.name}") as step, connected(source, root) as connection:
         snapshot = f"the database at {datetime.now(UTC):%F %T} UTC"
         since, condition = _window_condition(connection, source, window) if window else (None, None)
-        statement = _as_text(source) if condition is None else _all_columns(source).where(condition)
+        statement = _as_text(source) if condition is None else _select_all(source).where(condition)
 
         def write(file: Path) -> None:
             with connection.execute(statement, execution_options={"stream_results": True}) as result:
@@ -37,8 +37,14 @@ def unload_query(source: Source, root: Path, state: Path, window: Window | None,
                 raise DataRefused(f"{source.name} gives no rows. Check the source's `sql`.")
             step.result = f"{rows:,} rows of {snapshot}"
 
-        series = (source.sql, source.connection, window and window.length)
-        file = reads.in_use.enter_context(unloaded(state, series, secrets.token_hex(), str(source.connection), write))
+        copy = unloaded(
+            state,
+            origin=(source.sql, source.connection, window.length if window else None),
+            version=secrets.token_hex(),  # a database does not say whether its rows have changed
+            name=str(source.connection),
+            write=write,
+        )
+        file = reads.in_use.enter_context(copy)
     reads.snapshots[source.name] = snapshot
     return Listing([file], since)
 
@@ -46,7 +52,7 @@ def unload_query(source: Source, root: Path, state: Path, window: Window | None,
 def query_columns(source: Source, root: Path) -> list[str]:
     """Have the database check the query and name its columns, without any row."""
     with connected(source, root) as connection:
-        return _columns(connection, source)
+        return _column_names(connection, source)
 
 
 def _as_text(source: Source) -> sa.TextClause:
@@ -60,12 +66,12 @@ def _subquery(source: Source) -> sa.Subquery:
     return _as_text(source).columns().subquery("source_rows")
 
 
-def _all_columns(source: Source) -> sa.Select[Any]:
+def _select_all(source: Source) -> sa.Select[Any]:
     return sa.select(sa.text("*")).select_from(_subquery(source))
 
 
-def _columns(connection: sa.Connection, source: Source) -> list[str]:
-    with connection.execute(_all_columns(source).where(sa.false())) as result:
+def _column_names(connection: sa.Connection, source: Source) -> list[str]:
+    with connection.execute(_select_all(source).where(sa.false())) as result:
         return _distinct_names(source, result)
 
 
@@ -81,25 +87,29 @@ def _window_condition(
     connection: sa.Connection, source: Source, window: Window
 ) -> tuple[datetime | None, sa.ColumnElement[bool] | None]:
     """Give the time from which all rows will come, and the condition for that. Both are None if all rows must."""
-    name = window.stored_column(_columns(connection, source))
+    name = window.stored_column(_column_names(connection, source))
     if not name:
         return None, None
-    column, rows = sa.column(name), _subquery(source)
+    column = sa.column(name)
+    rows = _subquery(source)
+    # Drivers do not say what type a column has, so one of its values has to show it.
     sample = connection.scalar(sa.select(column).select_from(rows).where(column.is_not(None)).limit(1))
-    kind = type(sample)
-    example = window.as_stored(datetime.now(UTC), kind)
+    python_type = type(sample)
+    example = window.as_stored(datetime.now(UTC), python_type)
     if example is None or not window.times_of([sample]):
         return None, None
 
     def newest_before(limit: datetime) -> datetime | None:
-        query = sa.select(sa.func.max(column)).select_from(rows).where(column < window.as_stored(limit, kind))
-        return next(iter(window.times_of([connection.scalar(query)])), None)
+        query = sa.select(sa.func.max(column)).select_from(rows).where(column < window.as_stored(limit, python_type))
+        times = window.times_of([connection.scalar(query)])
+        return times[0] if times else None
 
     since = window.first_needed(newest_before)
     if not since:
         return None, None
     # Rows without a valid time come too, so that they are refused as they are in a file.
-    kept = [column >= window.lower_bound(since, kind), column.is_(None)]
+    conditions = [column >= window.lower_bound(since, python_type), column.is_(None)]
     if isinstance(example, str):
-        kept.append(column.not_like(re.sub(r"\d", "_", example) + "%"))
-    return since, sa.or_(*kept)
+        starts_like_a_day = re.sub(r"\d", "_", example) + "%"  # such as ____-__-__%
+        conditions.append(column.not_like(starts_like_a_day))
+    return since, sa.or_(*conditions)

@@ -1,4 +1,8 @@
-"""Writes a database's rows as Parquet. A column's type follows from all its values, whatever batch they came in."""
+"""Writes a database's rows as Parquet. A column's type follows from all its values, whatever batch they came in.
+
+`pl.read_database` and pandas infer types batch by batch, so a column that starts with nulls or whole numbers would
+change its type on the way.
+"""
 
 import json
 import tempfile
@@ -18,22 +22,28 @@ _WEIGHTED_KEYS = pa.map_(pa.string(), pa.float64())
 
 
 def write_rows(names: Sequence[str], batches: Iterable[Sequence[Sequence[Any]]], file: Path) -> int:
-    """Give the number of rows. Drivers do not say what types will come, so batches wait on disk until all have."""
+    """Write the batches into one file, and give the number of rows.
+
+    Drivers do not say what types will come, so the batches wait on disk until all have.
+    """
     rows = 0
-    types: list[set[pa.DataType]] = [set() for _ in names]
+    types_seen: list[set[pa.DataType]] = [set() for _ in names]
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         pieces = []
         for batch in batches:
             columns = [_as_array(values) for values in zip(*batch, strict=True)]
-            for seen, column in zip(types, columns, strict=True):
+            for seen, column in zip(types_seen, columns, strict=True):
                 seen.add(column.type)
-            pieces.append(Path(scratch) / f"{len(pieces)}.parquet")
-            pq.write_table(pa.table(columns, names=names), pieces[-1], compression="lz4")
+            piece = Path(scratch) / f"{len(pieces)}.parquet"
+            pq.write_table(pa.table(columns, names=names), piece, compression="lz4")
+            pieces.append(piece)
             rows += len(batch)
-        schema = pa.schema((name, _common_type(name, seen, pieces)) for name, seen in zip(names, types, strict=True))
+        schema = pa.schema(
+            (name, _common_type(name, seen, pieces)) for name, seen in zip(names, types_seen, strict=True)
+        )
         with pq.ParquetWriter(file, schema, compression="lz4") as writer:
             for piece in pieces:
-                columns = map(_converted, _read(piece).columns, schema.types, strict=True)
+                columns = map(_cast, _read(piece).columns, schema.types, strict=True)
                 writer.write_table(pa.table(list(columns), schema=schema))
                 piece.unlink()
     return rows
@@ -41,13 +51,13 @@ def write_rows(names: Sequence[str], batches: Iterable[Sequence[Sequence[Any]]],
 
 def _as_array(values: Sequence[Any]) -> pa.Array:
     """Hold values exactly, or else as text. Decimals are always text, since their scale may differ from row to row."""
-    kinds = _kinds(values)
-    if kinds == {list}:
+    python_types = _types_of(values)
+    if python_types == {list}:
         return _as_lists(values)
-    if kinds == {dict} and all(_kinds(value.values()) <= {int, float} for value in filter(None, values)):
+    if python_types == {dict} and all(_types_of(value.values()) <= {int, float} for value in filter(None, values)):
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(values, _WEIGHTED_KEYS)
-    if kinds == {int, float} or (len(kinds) <= 1 and kinds <= _NATIVE_TYPES):
+    if python_types == {int, float} or (len(python_types) <= 1 and python_types <= _NATIVE_TYPES):
         with suppress(pa.ArrowException, OverflowError):
             array = pa.array(values)
             return array.cast(pa.timestamp("us", "UTC")) if getattr(array.type, "tz", None) else array
@@ -60,11 +70,12 @@ def _as_lists(values: Sequence[list[Any] | None]) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, items, mask=pa.array([value is None for value in values]))
 
 
-def _kinds(values: Iterable[Any]) -> set[type]:
+def _types_of(values: Iterable[Any]) -> set[type]:
     return set(map(type, values)) - {type(None)}
 
 
 def _as_text(value: Any) -> str | None:
+    """Spell a value as a text file would hold it."""
     match value:
         case None | str():
             return value
@@ -82,21 +93,22 @@ def _as_text(value: Any) -> str | None:
 
 
 def _common_type(name: str, types: set[pa.DataType], pieces: Sequence[Path]) -> pa.DataType:
+    """Choose the type that holds a column's values in all pieces exactly. Text does where no other type can."""
     if len(types) <= 1:
         only = next(iter(types), pa.null())
         return pa.string() if only == pa.null() else only
     try:
-        schemas = [pa.schema([(name, own)]) for own in types]
+        schemas = [pa.schema([(name, dtype)]) for dtype in types]
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         for piece in pieces:  # a large whole number does not fit a float
             _read(piece, [name]).column(0).cast(common)
     except pa.ArrowException:
-        are_lists = all(pa.types.is_list(own) for own in types - {pa.null()})
+        are_lists = all(pa.types.is_list(dtype) for dtype in types - {pa.null()})
         return pa.list_(pa.string()) if are_lists else pa.string()
     return pa.string() if common == pa.binary() and pa.string() in types else common
 
 
-def _converted(column: pa.ChunkedArray, target: pa.DataType) -> pa.Array | pa.ChunkedArray:
+def _cast(column: pa.ChunkedArray, target: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if target == pa.string() and column.type != target:
         return pa.array(map(_as_text, column.to_pylist(maps_as_pydicts="strict")), target)
     return column.cast(target)

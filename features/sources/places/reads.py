@@ -19,11 +19,15 @@ class Listing:
 
     def covers(self, start: datetime | None) -> bool:
         """Say whether the files have all rows from `start` on. A start that is not known yet asks for nothing."""
-        return not (self.since and start) or self.since <= start
+        if self.since is None or start is None:
+            return True
+        return self.since <= start
 
 
 @dataclass
 class Reads:
+    """What has been read inside one `read_once` block. A place is a source's path or query, with its project."""
+
     listings: dict[Hashable, Listing] = field(default_factory=dict)  # by place and window
     opened: dict[Hashable, Any] = field(default_factory=dict)  # by place: a table at one snapshot, or S3's objects
     snapshots: dict[str, str] = field(default_factory=dict)  # by a table's folder or a query's name, for people

@@ -1,4 +1,8 @@
-"""Sources in S3. Objects are copied into the project's state once, and again only when they change."""
+"""Sources in S3. Objects are copied into the project's state once, and again only when they change.
+
+boto3 lists and downloads them. `pyarrow.fs` would not do: its listings have no ETag, by which a change is noticed, and
+it finds credentials in its own way.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,49 +27,58 @@ class Objects:
     url: str
     bucket: str
     folder: str  # the start of every key, up to a slash
-    tags: dict[str, str]  # each key's ETag
+    etags: dict[str, str]  # by key
 
 
 def find_objects(url: str) -> Objects | TableFolder:
     """List an object, all under a prefix, or those that match a glob. Nothing is downloaded."""
     bucket, _, pattern = url.removeprefix("s3://").partition("/")
-    prefix = re.split(r"[*?\[]", pattern)[0]
-    top = f"s3://{bucket}/"
+    prefix = re.split(r"[*?\[]", pattern)[0]  # up to the first wildcard
+    bucket_url = f"s3://{bucket}/"
     with s3_client(url) as client:
         listed = {item["Key"]: item for item in s3_objects(client, bucket, prefix) if not item["Key"].endswith("/")}
-        keys = _chosen(listed, pattern)
-        signs = [top + key for key in listed]
-        for above in folders_above([top + prefix.rstrip("/")]):
+        # If the address reaches into a table, that table's log is in a folder above it.
+        nearby_keys = list(listed)
+        for above in folders_above([bucket_url + prefix.rstrip("/")]):
             for log in LOG_FOLDERS:
-                signs += [top + key for key in _first_keys(client, bucket, f"{above}/{log}/".removeprefix(top))]
-    if table := table_at(url, url.rstrip("/"), (top + key for key in keys), signs):
+                nearby_keys += _first_keys(client, bucket, folder=f"{above}/{log}/".removeprefix(bucket_url))
+
+    keys = _data_keys(listed, pattern)
+    table = table_at(
+        url,
+        location=url.rstrip("/"),
+        files=[bucket_url + key for key in keys],
+        nearby_paths=[bucket_url + key for key in nearby_keys],
+    )
+    if table:
         return table
     if not keys:
         raise DataRefused(f"{url}: no such object, or no object with data under it.")
     for key in keys:
-        if key.startswith("/") or ".." in key.split("/"):
+        if key.startswith("/") or ".." in key.split("/"):  # its copy would lie outside the cache
             raise DataRefused(f'{url}: the S3 key "{key}" is not a plain path. Rename the object.')
     is_folder = all(key.startswith(f"{prefix}/") for key in keys)
     folder = f"{prefix}/" if is_folder else prefix[: prefix.rfind("/") + 1]
-    return Objects(url, bucket, folder, {key: listed[key]["ETag"] for key in keys})
+    return Objects(url=url, bucket=bucket, folder=folder, etags={key: listed[key]["ETag"] for key in keys})
 
 
-def mirror(objects: Objects, cache: Path, window: Window | None = None) -> Listing:
+def mirror(objects: Objects, *, cache: Path, window: Window | None = None) -> Listing:
     """Give local copies of the objects, or of those that a window needs."""
     with s3_client(objects.url) as client:
 
         def fetch(key: str) -> Path:
             file = cache / objects.bucket / key
-            tag = file.with_name(f".{file.name}.etag")
-            if not (file.exists() and tag.exists() and tag.read_text() == objects.tags[key]):
+            etag_file = file.with_name(f".{file.name}.etag")
+            is_current = file.exists() and etag_file.exists() and etag_file.read_text() == objects.etags[key]
+            if not is_current:
                 with staged(file) as draft, naming_archived(f"s3://{objects.bucket}/{key}"):
                     client.download_file(objects.bucket, key, str(draft))
-                tag.write_text(objects.tags[key])
+                etag_file.write_text(objects.etags[key])
             return file
 
         if window:
-            return fetch_window(list(objects.tags), objects.folder, window, fetch)
-        return Listing(sorted(map(fetch, objects.tags)))
+            return fetch_window(list(objects.etags), objects.folder, window, fetch)
+        return Listing(sorted(map(fetch, objects.etags)))
 
 
 @contextmanager
@@ -82,11 +95,11 @@ def naming_archived(url: str) -> Iterator[None]:
         ) from None
 
 
-def _chosen(listed: dict[str, Any], pattern: str) -> list[str]:
+def _data_keys(listed: dict[str, Any], pattern: str) -> list[str]:
     """Give the keys that hold data. As with local files, a name that exists is not taken for a glob."""
     folder = f"{pattern.rstrip('/')}/".lstrip("/")
     inside = [key for key in listed if key.startswith(folder)]
-    if pattern in listed and (listed[pattern]["Size"] or not inside):
+    if pattern in listed and (listed[pattern]["Size"] or not inside):  # an empty object may only mark a folder
         return [pattern]
     if inside:
         keys = [key for key in inside if is_data(key.removeprefix(folder))]

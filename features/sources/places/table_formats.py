@@ -1,17 +1,18 @@
 """Recognises the folders of table formats, whose files are not the table's rows without its log."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ....infra.errors import DataRefused
 
 DELTA = "Delta"
 ICEBERG = "Iceberg"
+# v3.metadata.json or 00003-UUID.metadata.json. One of the two groups has the number.
 ICEBERG_METADATA = r"(?:v(\d+)|(\d+)-[^/]+?)(?:\.gz)?\.metadata\.json(?:\.gz)?"
 
 # The paths, from a table's folder, that give its format away. If a folder has several, the first is its format.
-_SIGNS = {
+_TELLTALE_PATHS = {
     "Hudi": r"\.hoodie/.*",
     "Paimon": r"snapshot/(?:snapshot-\d+|LATEST|EARLIEST)|schema/schema-\d+",
     "Lance": r"_versions/\d+\.manifest|data/[^/]+\.lance",
@@ -20,51 +21,60 @@ _SIGNS = {
     DELTA: r"_delta_log/.*",
     ICEBERG: rf"metadata/(?:{ICEBERG_METADATA}|snap-\d+-[^/]+\.avro|[0-9a-f-]{{36}}-m\d+\.avro)",
 }
-_PATTERNS = {name: re.compile(rf"/(?:{sign})$") for name, sign in _SIGNS.items()}
+_PATTERNS = {name: re.compile(rf"/(?:{paths})$") for name, paths in _TELLTALE_PATHS.items()}
 LOG_FOLDERS = (".hoodie", "snapshot", "schema", "_versions", "_delta_log", "metadata")
 
 
 @dataclass(frozen=True)
 class TableFolder:
+    """A folder that holds a table in one of the known formats."""
+
     format: str
     location: str  # an absolute path or an s3:// address, without a final slash
     metadata_files: tuple[str, ...] = ()  # of an Iceberg table: the current one is among them
 
 
-def table_at(name: str, location: str, files: Iterable[str], signs: Iterable[str]) -> TableFolder | None:
+def table_at(name: str, *, location: str, files: Sequence[str], nearby_paths: Iterable[str]) -> TableFolder | None:
     """Give the table that a source's `location` names, or None if its `files` are plain ones.
 
-    `signs` are the paths of other files around them, which must include those in `LOG_FOLDERS`.
-    Files of a table are refused if that table cannot be read, or is not what the source names.
+    `nearby_paths` are other files around them, and must include those in `LOG_FOLDERS`. Files of a table are refused
+    if that table cannot be read, or is not what the source names. `name` is the source's path as the user wrote it.
     """
-    files = list(files)
-    tables = _tables_among([*files, *signs])
-    if (table := tables.get(location)) and table.format in (DELTA, ICEBERG):
-        return table
-    if re.search(rf"/metadata/{ICEBERG_METADATA}$", location) and files == [location]:
-        return TableFolder(ICEBERG, location.rsplit("/", 2)[0], (location,))
+    tables = _tables_among([*files, *nearby_paths])
+    named_table = tables.get(location)
+    if named_table and named_table.format in (DELTA, ICEBERG):
+        return named_table
+    if re.search(rf"/metadata/{ICEBERG_METADATA}$", location) and list(files) == [location]:
+        table_folder, _, _ = location.rsplit("/", 2)
+        return TableFolder(ICEBERG, location=table_folder, metadata_files=(location,))
     for folder in [location, *sorted(folders_above(files))]:
-        if table := tables.get(folder):
-            raise DataRefused(_explain(name, table))
+        if folder in tables:
+            raise DataRefused(_explain(name, tables[folder]))
     return None
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
+    """Give every folder above some absolute paths or s3:// addresses. `pathlib` would drop a slash from the latter."""
     folders: set[str] = set()
     for path in paths:
-        while (path := path.rpartition("/")[0]) not in folders and path not in ("", "s3:/"):
-            folders.add(path)
+        folder = path.rpartition("/")[0]
+        while folder not in folders and folder not in ("", "s3:/"):
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
     return folders
 
 
 def _tables_among(paths: list[str]) -> dict[str, TableFolder]:
+    """Find the tables that some of the paths give away, by their folders."""
     tables: dict[str, TableFolder] = {}
-    for name, pattern in _PATTERNS.items():
-        signs: dict[str, set[str]] = {}
-        for match in filter(None, map(pattern.search, paths)):
-            signs.setdefault(match.string[: match.start()], set()).add(match.string)
-        for folder, found in signs.items():
-            tables.setdefault(folder, TableFolder(name, folder, tuple(sorted(found)) if name == ICEBERG else ()))
+    for table_format, pattern in _PATTERNS.items():
+        paths_by_folder: dict[str, set[str]] = {}
+        for path in paths:
+            if match := pattern.search(path):
+                paths_by_folder.setdefault(path[: match.start()], set()).add(path)
+        for folder, telltale_paths in paths_by_folder.items():
+            metadata_files = tuple(sorted(telltale_paths)) if table_format == ICEBERG else ()
+            tables.setdefault(folder, TableFolder(table_format, location=folder, metadata_files=metadata_files))
     return tables
 
 

@@ -235,7 +235,7 @@ def test_a_model_trains_on_a_table_records_its_snapshot_and_scores_it(folder, cl
     kept = rows.filter(pl.col("c") != "c0")
     assert folder.model("", train={"epochs": 1}).train("source=table").outcome == "trained"
     (run,) = folder.registry.runs("m", 1)
-    assert f"{len(kept):,} rows of Delta version 1" in [step["result"] for step in run.steps]
+    assert f"{len(kept):,} rows of Delta version 1" in [step.result for step in run.steps]
     model, path = folder.load(), str(folder.root / "table")
     assert model.bundle.manifest.lineage["snapshots"] == {path: "Delta version 1"}
     with chdir(folder.root):
