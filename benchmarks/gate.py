@@ -56,7 +56,7 @@ def bootstrap_error(evidence: Evidence, random: np.random.Generator) -> float:
 
 
 def gain(evidence: Evidence) -> tuple[float, float]:
-    estimate = Comparison(evidence.challenger, evidence.champion, evidence.groups).gains[0]
+    estimate = Comparison(evidence.challenger, evidence.champion, evidence.groups).gains.overall
     return estimate.value, estimate.error
 
 
@@ -113,7 +113,7 @@ def print_bounds(pairs: int) -> None:
     for holdout in HOLDOUTS:
         new, old = holdout.true_aucs()
         drawn = (holdout.draw(random) for _ in range(pairs))
-        aucs, gains = zip(*((each.own_auc[0], each.comparison.gains[0]) for each in drawn), strict=True)
+        aucs, gains = zip(*((each.own_auc.estimate, each.comparison.gains.overall) for each in drawn), strict=True)
         row = [holdout.name]
         for estimates, true_value in ((aucs, new), (gains, new - old)):
             row.append(f"{np.mean([estimate.lower > true_value for estimate in estimates]):.1%}")

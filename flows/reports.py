@@ -11,6 +11,10 @@ def headline(metrics: Metrics) -> str:
 
 
 def describe(report: RunReport) -> str:
-    subject = f"version {report.version} " if report.version and report.outcome != "unchanged" else ""
-    metrics = f" ({headline(report.metrics)})" if report.metrics else ""
-    return "\n  ".join([f"{report.model}: {subject}{report.outcome.replace('_', ' ')}{metrics}", *report.reasons])
+    """Give a run's outcome on one line, and each reason on a line below it."""
+    outcome = report.outcome.replace("_", " ")
+    if report.version and report.outcome != "unchanged":
+        outcome = f"version {report.version} {outcome}"
+    if report.metrics:
+        outcome += f" ({headline(report.metrics)})"
+    return "\n  ".join([f"{report.model}: {outcome}", *report.reasons])

@@ -40,14 +40,16 @@ class Variant:
         return [value for trial in self.trials if (value := trial.get(metric)) is not None]
 
     def mean(self, metric: str) -> float | None:
-        return statistics.fmean(values) if (values := self.values(metric)) else None
+        values = self.values(metric)
+        return statistics.fmean(values) if values else None
 
     def spread(self, metric: str) -> float | None:
-        """The standard deviation over seeds."""
-        return statistics.stdev(values) if len(values := self.values(metric)) > 1 else None
+        """Give the standard deviation over seeds."""
+        values = self.values(metric)
+        return statistics.stdev(values) if len(values) > 1 else None
 
     def p_value(self, other: Variant, metric: str) -> float | None:
-        """Of Welch's two-tailed t-test."""
+        """Give the p-value of Welch's two-tailed t-test."""
         samples = [(v.mean(metric), v.spread(metric), len(v.values(metric))) for v in (self, other)]
         if other is self or any(spread is None for _, spread, _ in samples):
             return None
@@ -56,7 +58,7 @@ class Variant:
 
 
 def variants_of(options: Sequence[str]) -> dict[str, list[str]]:
-    """Every combination of some `KEY=A,B,C`, by name, as `--set` values."""
+    """List every combination of some `KEY=A,B,C`, by name, as `--set` values."""
     choices = []
     for option in options:
         key, equals, text = option.partition("=")
@@ -96,6 +98,6 @@ def run_variant(project: Path, name: str, title: str, overrides: Sequence[str], 
                 "numeric_parameters": sum(size for key, size in sizes.items() if key.startswith("numeric")),
             }
             trials.append(evaluate(bundle, scan_snapshot(getattr(parts, rows))).metrics | costs)
-            curves.append([epoch["validation_loss"] for epoch in bundle.manifest.epochs])
+            curves.append([epoch.validation_loss for epoch in bundle.manifest.epochs])
         step.result = f"{seeds} seed{'s' * (seeds > 1)}"
     return Variant(title, trials, curves)

@@ -1,4 +1,4 @@
-"""The demo's story: two promotions, a rejection, a rollback, and a request with its answer."""
+"""What the demo shows: two promotions, a rejection, a rollback, and a request with its answer."""
 
 import json
 import shutil
@@ -31,7 +31,7 @@ REQUESTS = {
 
 
 def write_project(folder: Path, impressions: int) -> None:
-    """Never over anything: an earlier demo is used as it stands, and any other folder must be empty."""
+    """Write the example project. An earlier demo is used as it stands, and any other folder must be empty."""
     marker = folder / "data" / "truth"
     if (folder / PROJECT_FILE).exists() and marker.exists():
         return
@@ -48,15 +48,17 @@ def write_project(folder: Path, impressions: int) -> None:
 
 def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], None]) -> dict[str, Any]:
     with serving(project, "127.0.0.1", port or USUAL_PORT, or_any_port=port is None) as engines:
-        reports, first_time = [], Registry(project.workspace).champion("ctr") is None
+        reports = []
+        is_first_time = Registry(project.workspace).champion("ctr") is None
         for name in project.model_names():
             progress.say(f"\n{name}: the whole loop", "bold")
             reports.append(run_flow(project, name, engines))
             show(describe(reports[-1]))
-        if first_time:
-            reports += _mishap(project, engines, show)
+        if is_first_time:
+            reports += _show_rejection_and_rollback(project, engines, show)
 
-        answers, url = {}, engines.addresses.url
+        answers = {}
+        url = engines.addresses.url
         for path, body in REQUESTS.items():
             with engines.addresses.client() as client:
                 response = client.post(path, json=body)
@@ -70,7 +72,7 @@ def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], N
     return {"runs": [asdict(report) for report in reports], "answers": answers}
 
 
-def _mishap(project: Project, engines: Engines, show: Callable[[str], None]) -> list[RunReport]:
+def _show_rejection_and_rollback(project: Project, engines: Engines, show: Callable[[str], None]) -> list[RunReport]:
     from ..pipelines import promote_stored
     from ..steps.run import execute_run
 

@@ -1,12 +1,13 @@
 """The checks beside the AUC test. Each yields findings. To add one, write it here and list it in `CHECKS`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
-from ...trainers.metrics.auc import auc
+from ...infra.registry.run_details import FindingRecord, PartGain
 from ...trainers.metrics.probability import log_losses, sigmoid
+from ...trainers.metrics.segments import label_aucs
 from .evidence import Comparison, Evidence
 from .settings import GateSettings
 from .statistics import ALPHA, Estimate, holm
@@ -15,143 +16,149 @@ LISTED = 5  # names in one message
 MOST_PARTS = 50  # slices or labels that a verdict keeps, worst first
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    passed: bool
-    message: str
-    parts: list[tuple[str, float | None, float | None]] = field(default_factory=list)  # name, gain in AUC, its reach
-
-
-def floor(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
-    own, _ = evidence.own_auc
-    assert own
+def floor(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    """Require `min_auc`, or else better than chance. On scrambled labels, a champion would be no bar at all."""
+    auc = evidence.own_auc.estimate
+    assert auc
     if settings.min_auc is not None:
-        passed = own.value >= settings.min_auc
-        message = f"AUC {own.value:.4f} is {'at least' if passed else 'below'} min_auc, {settings.min_auc:g}."
-        yield Finding("min_auc", passed, message)
-    else:  # also beside a champion: on scrambled labels, a model that knows nothing is level with it
-        passed = own.lower > 0.5
-        message = (
-            f"AUC {own.value:.4f} ± {own.half_width:.4f} is {'' if passed else 'not '}significantly better than chance."
-        )
-        yield Finding("min_auc", passed, message)
+        passed = auc.value >= settings.min_auc
+        message = f"AUC {auc.value:.4f} is {'at least' if passed else 'below'} min_auc, {settings.min_auc:g}."
+    else:
+        passed = auc.lower > 0.5
+        verb = "is" if passed else "is not"
+        message = f"AUC {auc.value:.4f} ± {auc.half_width:.4f} {verb} significantly better than chance."
+    yield FindingRecord(check="min_auc", passed=passed, message=message)
 
 
-def leak(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
-    """A champion that is above the ceiling too was accepted by someone, so its successors are."""
-    own, _ = evidence.own_auc
-    assert own
-    if own.value <= settings.max_auc:
+def leak(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    """Refuse an implausibly high AUC, unless the champion's is as high, since someone has accepted that."""
+    auc = evidence.own_auc.estimate
+    assert auc
+    if auc.value <= settings.max_auc:
         return
     if evidence.champion:
-        areas = [area for label in evidence.champion.scored.each_label() if (area := auc(*label)) is not None]
-        if areas and np.mean(areas) > settings.max_auc - settings.slice_margin:
+        champion_aucs = [area for area in label_aucs(evidence.champion.scored) if area is not None]
+        if champion_aucs and np.mean(champion_aucs) > settings.max_auc - settings.slice_margin:
             return
     message = (
-        f'AUC {own.value:.4f} is implausibly high, and "{evidence.find_leak()}" explains it. If that input is only '
+        f'AUC {auc.value:.4f} is implausibly high, and "{evidence.find_leak()}" explains it. If that input is only '
         "known after the label, remove it. If it is sound, raise gate.max_auc."
     )
-    yield Finding("max_auc", False, message)
+    yield FindingRecord(check="max_auc", passed=False, message=message)
 
 
-def calibration(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
-    """Where the label rate has moved under both versions, a challenger that is no further off passes."""
-    ratio, tolerance = calibration_of(evidence, "challenger"), settings.calibration_tolerance
+def calibration(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    """Compare predicted with true positives. Where the label rate has moved, the champion's error is allowed."""
+    ratio = calibration_of(evidence, "challenger")
     if ratio is None:
         return
-    if old := calibration_of(evidence, "champion"):
-        tolerance = max(tolerance, abs(old.value - 1))
+    tolerance = settings.calibration_tolerance
+    if champion_ratio := calibration_of(evidence, "champion"):
+        tolerance = max(tolerance, abs(champion_ratio.value - 1))
     passed = ratio.lower <= 1 + tolerance and ratio.upper >= 1 - tolerance
-    message = (
-        f"It predicts {ratio.value:.2f} ± {ratio.half_width:.2f} times the true positives (tolerance {tolerance:.0%})."
-    )
-    yield Finding("calibration", passed, message)
+    message = f"It predicts {ratio.value:.2f} ± {ratio.half_width:.2f} times the true positives"
+    yield FindingRecord(check="calibration", passed=passed, message=f"{message} (tolerance {tolerance:.0%}).")
 
 
-def logloss(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
-    if not (comparison := evidence.comparison):
+def logloss(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    comparison = evidence.comparison
+    if not comparison:
         return
     groups, weights = evidence.of_rows(comparison.rows)
-    new_loss, old_loss = np.zeros((2, len(weights)))
-    for _, new, old, truth in comparison.labels():
-        new_loss += log_losses(new, truth) * weights
-        old_loss += log_losses(old, truth) * weights
-    if old_loss.any():
-        ratio, tolerance = Estimate.of_ratio(new_loss, old_loss, groups), settings.logloss_tolerance
-        message = f"Log loss is {ratio.value - 1:+.1%} ± {ratio.half_width:.1%} against the champion"
-        message += f" (tolerance {tolerance:.0%})."
-        yield Finding("logloss", ratio.lower <= 1 + tolerance, message)
+    new_loss = np.zeros(len(weights))
+    old_loss = np.zeros(len(weights))
+    for _, new_logits, old_logits, truth in comparison.labels():
+        new_loss += log_losses(new_logits, truth) * weights
+        old_loss += log_losses(old_logits, truth) * weights
+    if not old_loss.any():
+        return
+    ratio = Estimate.of_ratio(new_loss, old_loss, groups)
+    tolerance = settings.logloss_tolerance
+    passed = ratio.lower <= 1 + tolerance
+    message = f"Log loss is {ratio.value - 1:+.1%} ± {ratio.half_width:.1%} against the champion"
+    yield FindingRecord(check="logloss", passed=passed, message=f"{message} (tolerance {tolerance:.0%}).")
 
 
-def slices(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
+def slices(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
     if not evidence.champion or not evidence.slices:
         return
-    gains = []
+    slice_gains: list[tuple[str, Estimate | None]] = []
     for name, rows in evidence.slices:
-        gain, rarer = None, 0
+        gain = None
         if len(rows) >= 2 * settings.min_positives:
             within = np.zeros(len(evidence.challenger.scored.kept), bool)
             within[rows] = True
-            gain, _, rarer = Comparison(evidence.challenger, evidence.champion, evidence.groups, within).gains
-        gains.append((name, gain if rarer >= settings.min_positives else None))
-    yield _regressions("slices", gains, settings.slice_margin)
+            gains = Comparison(evidence.challenger, evidence.champion, evidence.groups, within).gains
+            gain = gains.overall if gains.rarer_class >= settings.min_positives else None
+        slice_gains.append((name, gain))
+    yield _regressions("slices", slice_gains, settings.slice_margin)
 
 
-def labels(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
+def labels(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
     if evidence.comparison and len(evidence.challenger.scored.labels) > 1:
-        by_label = evidence.comparison.gains[1]
+        by_label = evidence.comparison.gains.by_label
         gains = [(each.label, each.gain if each.rarer_class >= settings.min_positives else None) for each in by_label]
         yield _regressions("labels", gains, settings.label_margin)
 
 
-def slide(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
-    """Stops losses that are each within the margin from adding up."""
+def slide(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    """Stop losses that are each within the margin from adding up."""
     if not evidence.anchor:
         return
-    gain, _, rarer = Comparison(evidence.challenger, evidence.anchor, evidence.groups).gains
-    if gain and rarer >= settings.min_positives:
+    gains = Comparison(evidence.challenger, evidence.anchor, evidence.groups).gains
+    gain = gains.overall
+    if gain and gains.rarer_class >= settings.min_positives:
         message = f"AUC is {gain.value:+.4f} ± {gain.half_width:.4f} against the last clear winner, "
         message += f"version {evidence.anchor.number}."
-        yield Finding("slide", gain.upper >= -settings.margin, message)
+        yield FindingRecord(check="slide", passed=gain.upper >= -settings.margin, message=message)
 
 
-def budgets(evidence: Evidence, settings: GateSettings) -> Iterator[Finding]:
+def budgets(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
     if limit := settings.max_bundle_mb:
-        size = evidence.bundle_mb
-        yield Finding("max_bundle_mb", size <= limit, f"The bundle takes {size:.1f} MB (limit {limit:g}).")
+        message = f"The bundle takes {evidence.bundle_mb:.1f} MB (limit {limit:g})."
+        yield FindingRecord(check="max_bundle_mb", passed=evidence.bundle_mb <= limit, message=message)
     if limit := settings.max_scoring_ms:
-        time = evidence.time_scoring()
-        yield Finding("max_scoring_ms", time <= limit, f"100 rows take {time:.2f} ms to score (limit {limit:g}).")
+        milliseconds = evidence.time_scoring()
+        message = f"100 rows take {milliseconds:.2f} ms to score (limit {limit:g})."
+        yield FindingRecord(check="max_scoring_ms", passed=milliseconds <= limit, message=message)
 
 
 CHECKS = (floor, leak, calibration, logloss, slices, labels, slide, budgets)
 
 
-def calibration_of(evidence: Evidence, role: str) -> Estimate | None:
-    if not (contender := getattr(evidence, role)):
+def calibration_of(evidence: Evidence, role: Literal["challenger", "champion"]) -> Estimate | None:
+    """Estimate a version's predicted positives over the true ones."""
+    contender = evidence.challenger if role == "challenger" else evidence.champion
+    if not contender:
         return None
     groups, weights = evidence.of_rows(contender.scored.kept)
-    predicted, actual = np.zeros((2, len(weights)))
+    predicted = np.zeros(len(weights))
+    actual = np.zeros(len(weights))
     for logits, truth in contender.scored.each_label():
         predicted += sigmoid(logits) * weights
         actual += truth * weights
     return Estimate.of_ratio(predicted, actual, groups) if actual.any() else None
 
 
-def _regressions(check: str, gains: Sequence[tuple[str, Estimate | None]], margin: float) -> Finding:
-    """Fails if any part is significantly worse by more than the margin. A gain of None means too few rows."""
+def _regressions(check: str, gains: Sequence[tuple[str, Estimate | None]], margin: float) -> FindingRecord:
+    """Fail if any part is significantly worse by more than the margin. A gain of None means too few rows."""
     judged = [(name, gain) for name, gain in gains if gain]
+    too_small = [name for name, gain in gains if not gain]
     worse = [judged[index] for index in holm([gain.p_below(-margin) for _, gain in judged], ALPHA)]
+
     message = f"{len(worse)} of {len(judged)} {check} lost significantly more than {margin:g} AUC"
-    message += f": {_some([f'{name} ({gain.value:+.3f})' for name, gain in worse])}." if worse else "."
-    if small := [name for name, gain in gains if not gain]:
-        message += f" Too small to judge: {_some(small)}."
-    shown = sorted(gains, key=lambda part: part[1].value if part[1] else 1)[:MOST_PARTS]
-    return Finding(
-        check, not worse, message, [(name, gain and gain.value, gain and gain.half_width) for name, gain in shown]
-    )
+    losses = [f"{name} ({gain.value:+.3f})" for name, gain in worse]
+    message += f": {_list_some(losses)}." if worse else "."
+    if too_small:
+        message += f" Too small to judge: {_list_some(too_small)}."
+
+    parts = [
+        PartGain(name, gain.value, gain.half_width) for name, gain in sorted(judged, key=lambda part: part[1].value)
+    ]
+    parts += [PartGain(name, None, None) for name in too_small]
+    return FindingRecord(check=check, passed=not worse, message=message, parts=parts[:MOST_PARTS])
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
+def _list_some(names: Sequence[str]) -> str:
+    listed = ", ".join(names[:LISTED])
+    return f"{listed} and {len(names) - LISTED} more" if len(names) > LISTED else listed

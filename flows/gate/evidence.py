@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,20 @@ class LabelGain:
 
 
 @dataclass(frozen=True)
+class Gains:
+    """By how much one version's AUC is above another's."""
+
+    overall: Estimate | None  # the mean over the labels. It is None if no label has both classes.
+    by_label: list[LabelGain]
+    rarer_class: int  # rows, over all labels
+
+
+class MeasuredAuc(NamedTuple):
+    estimate: Estimate | None  # the mean over the labels. It is None if no label has both classes.
+    rarer_class: int  # rows, over all labels
+
+
+@dataclass(frozen=True)
 class Comparison:
     """Two versions, on the rows that neither has seen and the labels that both have."""
 
@@ -43,8 +58,9 @@ class Comparison:
         return _renumbered(self.groups, self.rows)
 
     def labels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
-        """Each shared label that has both classes: its name, new logits, old logits and truth."""
-        new, old = self.new.scored.where(self.rows), self.old.scored.where(self.rows)
+        """For each shared label that has both classes, give its name, new logits, old logits and truth."""
+        new = self.new.scored.where(self.rows)
+        old = self.old.scored.where(self.rows)
         positions = {name: index for index, name in enumerate(old.labels)}
         for index, name in enumerate(new.labels):
             if name in positions:
@@ -53,8 +69,7 @@ class Comparison:
                     yield name, logits, old.label(positions[name])[0], truth
 
     @cached_property
-    def gains(self) -> tuple[Estimate | None, list[LabelGain], int]:
-        """The gain in (macro) AUC, each label's gain, and the count of the rarer class over all of them."""
+    def gains(self) -> Gains:
         rows = int(self.rows.sum())
         total = AucSum()
         by_label = []
@@ -66,8 +81,8 @@ class Comparison:
             total.add(gain)
             positives += count
         if not by_label:
-            return None, [], 0
-        return total.mean(), by_label, _rarer_class(positives, labels=len(by_label), rows=rows)
+            return Gains(None, [], 0)
+        return Gains(total.mean(), by_label, _rarer_class(positives, labels=len(by_label), rows=rows))
 
 
 @dataclass(frozen=True)
@@ -87,13 +102,12 @@ class Evidence:
         return self.champion and Comparison(self.challenger, self.champion, self.groups)
 
     def of_rows(self, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-        """The groups and weights of some rows."""
+        """Give the groups and the weights of some rows."""
         weights = np.ones(rows.sum()) if self.weights is None else self.weights[rows]
         return None if self.groups is None else self.groups[rows], weights
 
     @cached_property
-    def own_auc(self) -> tuple[Estimate | None, int]:
-        """The challenger's (macro) AUC, and the count of the rarer class."""
+    def own_auc(self) -> MeasuredAuc:
         scored = self.challenger.scored
         groups = _renumbered(self.groups, scored.kept)
         total = AucSum()
@@ -103,15 +117,16 @@ class Evidence:
                 total.add(label_auc(logits, truth, groups))
                 positives += int(truth.sum())
         if not total.values:
-            return None, 0
-        return total.mean(), _rarer_class(positives, labels=len(total.values), rows=int(scored.kept.sum()))
+            return MeasuredAuc(None, 0)
+        rarer_class = _rarer_class(positives, labels=len(total.values), rows=int(scored.kept.sum()))
+        return MeasuredAuc(total.mean(), rarer_class)
 
 
 def _rarer_class(positives: int, *, labels: int, rows: int) -> int:
-    """The count of the rarer class over all labels, and no more than there are rows."""
+    """Count the rarer class over all labels, as no more than there are rows."""
     return min(positives, labels * rows - positives, rows)
 
 
 def _renumbered(groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    """The groups of some rows, numbered from 0 without gaps."""
+    """Number the groups of some rows from 0 without gaps."""
     return None if groups is None else np.unique(groups[rows], return_inverse=True)[1]

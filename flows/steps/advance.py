@@ -50,12 +50,12 @@ def refuse_stray_times(project: Project, registry: Registry) -> None:
 
 
 def _stray_checks(project: Project, registry: Registry, name: str) -> list[Check]:
-    workspace, model = project.workspace, project.settings.models[name]
+    model = project.settings.models[name]
     if not model.timestamp:
         return []
     try:
         files = [SourceFile(file, model.source) for file in list_rows(project, model.source, model.timestamp).files]
-        census = census_of_files(files, model.timestamp, workspace.folder("file-times"))
+        census = census_of_files(files, model.timestamp, project.workspace.folder("file-times"))
     except DataRefused, SourceUnavailable:  # a source that cannot be read moves nothing
         return []
     present = frozen_present(project, checking=name)

@@ -17,10 +17,12 @@ def look_for_changes(model: ModelSpec, record: RunRecord, fingerprint: str) -> R
     if not held_back:
         return None
     version, earlier_run = held_back
-    verdict = earlier_run.verdict or {}
-    record.update(checks=earlier_run.checks, verdict=verdict)
-    reasons = [*verdict["reasons"], f"Nothing has changed since run {earlier_run.id}, so nothing was trained."]
-    return keep_champion(model, version, verdict["outcome"], reasons)
+    verdict = earlier_run.verdict
+    assert verdict
+    model.registry.record_checks(record.id, earlier_run.checks or [])
+    model.registry.record_verdict(record.id, verdict)
+    reasons = [*verdict.reasons, f"Nothing has changed since run {earlier_run.id}, so nothing was trained."]
+    return keep_champion(model, version, verdict.outcome, reasons)
 
 
 def _held_back_version(model: ModelSpec, fingerprint: str, champion: Version | None) -> tuple[Version, Run] | None:
@@ -31,9 +33,9 @@ def _held_back_version(model: ModelSpec, fingerprint: str, champion: Version | N
         run = model.registry.run(version.run_id)
         if not (verdict := run.verdict):
             continue
-        has_same_champion = verdict["champion"] == (champion and champion.number)
-        has_same_gate = verdict.get("settings") == model.settings.gate.digest()
+        has_same_champion = verdict.champion == (champion and champion.number)
+        has_same_gate = verdict.settings == model.settings.gate.digest()
         # Without a measured AUC the champion could not be scored, and that may since have been mended.
-        was_held_back = verdict["auc"] and verdict["outcome"] != "promoted"
+        was_held_back = verdict.auc and verdict.outcome != "promoted"
         return (version, run) if has_same_champion and has_same_gate and was_held_back else None
     return None

@@ -1,7 +1,6 @@
 """Gathers the evidence on a challenger, and stores the gate's verdict."""
 
 import timeit
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -24,91 +23,102 @@ from .scratch import Scratch
 from .sources import slice_columns
 from .spec import ModelSpec
 from .split import Parts, unseen_column
-from .validate import Snapshot
 
-SAMPLE_ROWS = 2000  # in the search for a leak
+SAMPLE_ROWS = 2000  # on which scoring is timed, and a leak is searched for
 
 
 def rivals_of(model: ModelSpec) -> list[Version]:
-    """The champion, and then the last clear winner if that is another version."""
+    """List the champion, and then the last clear winner if that is another version."""
     aliases = model.registry.aliases_of(model.name)
-    return [model.registry.version(model.name, n) for n in dict.fromkeys((aliases.champion, aliases.anchor)) if n]
+    numbers = dict.fromkeys((aliases.champion, aliases.anchor))
+    return [model.registry.version(model.name, number) for number in numbers if number]
 
 
 def gate(
-    model: ModelSpec, scratch: Scratch, record: RunRecord, parts: Parts, challenger: Version, against: list[Version]
+    model: ModelSpec, scratch: Scratch, record: RunRecord, parts: Parts, challenger: Version, rivals: list[Version]
 ) -> Verdict:
     with progress.step("Gate") as step:
-        verdict = _verdict(model, scratch, challenger, against, parts.snapshot, parts)
-        bounds = {"auc": [verdict.auc.lower, verdict.auc.upper]} if verdict.auc else {}
-        record.update(verdict=asdict(verdict) | {"bounds": bounds, "settings": model.settings.gate.digest()})
+        verdict = _reach_verdict(model, scratch, parts, challenger, rivals)
+        model.registry.record_verdict(record.id, verdict.as_record(model.settings.gate))
         step.result = "passed" if verdict.passed else verdict.outcome
     return verdict
 
 
-def _verdict(
-    model: ModelSpec, scratch: Scratch, challenger: Version, against: list[Version], snapshot: Snapshot, parts: Parts
+def _reach_verdict(
+    model: ModelSpec, scratch: Scratch, parts: Parts, challenger: Version, rivals: list[Version]
 ) -> Verdict:
-    holdout, champion = scan_snapshot(parts.holdout), against[0].number if against else None
-    count = count_rows(holdout)
-    bundles, contenders = {}, {}
-    for version in (challenger, *against):
-        number = version.number
+    champion = rivals[0].number if rivals else None
+    bundles: dict[int, Bundle] = {}
+    for version in (challenger, *rivals):
         try:
-            if number in snapshot.stored.obstacles:
-                raise AdloomError(snapshot.stored.obstacles[number])
-            bundles[number] = bundle = bundle_of(model.workspace, version)
+            bundles[version.number] = _load(model, parts, version)
         except AdloomError as error:
-            if number in (challenger.number, champion):
-                return Verdict("inconclusive", [f"Version {number} cannot be scored on this data. {error}"], champion)
-            continue  # only the guard against a slow slide goes without the anchor
-        scored = score(
-            bundle, holdout_for(model, scratch, parts, number, bundle.manifest.recipe).collect_batches(), count
-        )
-        if number in snapshot.stored.recipes:  # one trained in this run has seen none of the holdout
-            scored = scored.where(holdout.select(unseen_column(number)).collect().to_series().to_numpy())
-        contenders[number] = Contender(number, scored)
+            # Without the last clear winner, only the check for a slow slide is left out.
+            if version.number in (challenger.number, champion):
+                reason = f"Version {version.number} cannot be scored on this data. {error}"
+                return Verdict("inconclusive", [reason], champion)
 
-    own = bundles[challenger.number]
-    sample = holdout_for(model, scratch, parts, challenger.number, own.manifest.recipe).head(SAMPLE_ROWS)
+    rows = {
+        number: holdout_for(model, scratch, parts, number, bundle.manifest.recipe) for number, bundle in bundles.items()
+    }
+    contenders = {number: _contender(parts, number, bundle, rows[number]) for number, bundle in bundles.items()}
+    anchors = [contenders.get(rival.number) for rival in rivals[1:] if rival != challenger]
+    holdout = scan_snapshot(parts.holdout)
+    sample = rows[challenger.number].head(SAMPLE_ROWS)
+    files = fetch_folder(model.workspace, challenger.bundle).iterdir()
     evidence = Evidence(
-        contenders[challenger.number],
-        contenders.get(champion),
-        contenders.get(against[1].number) if len(against) > 1 and against[1] != challenger else None,
-        group_numbers(holdout),
-        row_weights(holdout),
-        _slices(model, holdout),
-        sum(file.stat().st_size for file in fetch_folder(model.workspace, challenger.bundle).iterdir()) / 1e6,
-        partial(_time_scoring, own, sample),
-        partial(_find_leak, own, sample),
+        challenger=contenders[challenger.number],
+        champion=contenders[champion] if champion else None,
+        anchor=anchors[0] if anchors else None,
+        groups=group_numbers(holdout),
+        weights=row_weights(holdout),
+        slices=_slices(model, holdout),
+        bundle_mb=sum(file.stat().st_size for file in files) / 1e6,
+        time_scoring=partial(_time_scoring, bundles[challenger.number], sample),
+        find_leak=partial(_find_leak, bundles[challenger.number], sample),
     )
     return decide(evidence, model.settings.gate)
 
 
+def _load(model: ModelSpec, parts: Parts, version: Version) -> Bundle:
+    if obstacle := parts.snapshot.stored.obstacles.get(version.number):
+        raise AdloomError(obstacle)
+    return bundle_of(model.workspace, version)
+
+
+def _contender(parts: Parts, number: int, bundle: Bundle, rows: pl.LazyFrame) -> Contender:
+    """Score a version on the holdout, and keep the rows that it has never learnt from."""
+    holdout = scan_snapshot(parts.holdout)
+    scored = score(bundle, rows.collect_batches(), count_rows(holdout))
+    if number in parts.snapshot.stored.recipes:  # a version that this run has trained has seen none of them
+        is_unseen = holdout.select(unseen_column(number)).collect().to_series()
+        scored = scored.where(is_unseen.to_numpy())
+    return Contender(number, scored)
+
+
 def _slices(model: ModelSpec, holdout: pl.LazyFrame) -> list[tuple[str, np.ndarray]]:
+    """List each value of each column in `gate.slices`, with the indices of its rows."""
     targets = {column.name: column.target for column in slice_columns(model)}
-    return [
-        (f"{name}={'missing' if value is None else value}", np.array(rows))
-        for name in model.settings.gate.slices
-        for value, rows in holdout.select(value=pl.col(targets.get(name, name)))
-        .with_row_index()
-        .group_by("value", maintain_order=True)
-        .agg("index")
-        .collect()
-        .iter_rows()
-    ]
+    slices = []
+    for name in model.settings.gate.slices:
+        values = holdout.select(value=pl.col(targets.get(name, name))).with_row_index()
+        for value, indices in values.group_by("value", maintain_order=True).agg("index").collect().iter_rows():
+            slices.append((f"{name}={'missing' if value is None else value}", np.array(indices)))
+    return slices
 
 
 def _time_scoring(bundle: Bundle, sample: pl.LazyFrame) -> float:
+    """Measure the milliseconds that 100 rows take."""
     rows = rows_of(sample.collect().sample(100, with_replacement=True, seed=0), bundle.fields)
     return 1000 * min(timeit.repeat(lambda: list(bundle.logits(rows)), number=1, repeat=20))
 
 
 def _find_leak(bundle: Bundle, sample: pl.LazyFrame) -> str:
+    """Name the input whose shuffling costs the most AUC."""
     rows = sample.collect()
 
     def auc_without(name: str) -> float:
         shuffled = rows.with_columns(pl.col(name).shuffle(seed=0))
-        return sum(area or 0 for area in label_aucs(score(bundle, [shuffled], len(rows))))
+        return sum(auc or 0 for auc in label_aucs(score(bundle, [shuffled], len(rows))))
 
     return min(bundle.fields.names, key=auc_without)

@@ -26,8 +26,8 @@ def holdout_for(
     rows = scan_snapshot(parts.holdout)
     inputs = in_snapshot(model, recipe.input_columns(parts.derivation))
     chosen = [*(pl.col(column.target).alias(column.name) for column in inputs), LABEL, *kept]
-    has_our_keys = all(column.derivation is None for column in inputs)
-    if has_our_keys and list(recipe.views.items()) == list(model.views.items()):
+    has_todays_keys = all(column.derivation is None for column in inputs)
+    if has_todays_keys and list(recipe.views.items()) == list(model.views.items()):
         return rows.select(*chosen, *(pl.col(name) for view in model.views.values() for name in view.names))
     rows = rows.select(*chosen, *([TIME] if model.table.timestamp else []))
     return with_features(model, scratch, rows, recipe.views, scratch.folder / f"features-{number}")
@@ -35,7 +35,9 @@ def holdout_for(
 
 def raw_requests(model: ModelSpec, parts: Parts, recipes: Sequence[Recipe], rows: pl.DataFrame) -> list[dict[str, Any]]:
     """Write some rows of the holdout as a client would send them, with all that any of the recipes needs."""
-    declared, typed, raw = declared_columns(model), {}, {}
+    declared = declared_columns(model)
+    typed: dict[str, str] = {}  # by the name in a request: the column that holds its typed value
+    raw: dict[str, str] = {}  # the same for raw values, which derived inputs are made from
     for recipe in recipes:
         derivation = recipe.derivation.making(list(recipe.inputs))
         raw |= {column.name: column.target for column in raw_columns(recipe, parts.derivation)}
@@ -51,9 +53,10 @@ def raw_requests(model: ModelSpec, parts: Parts, recipes: Sequence[Recipe], rows
 
 
 def _is_sent_as_it_is(column: Column, derivation: Derivation) -> bool:
-    own = derivation.making([column.name])
-    return not own.formulas or OTHER in own.ingredients.values()
+    """Say whether a request brings this input itself, because it is not derived or JSON cannot hold its ingredients."""
+    making = derivation.making([column.name])
+    return not making.formulas or OTHER in making.ingredients.values()
 
 
 def _is_number(column: Column, recipe: Recipe) -> bool:
-    return column.name in recipe.table.numeric
+    return column.name in recipe.table.by_form.numeric

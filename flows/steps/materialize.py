@@ -33,12 +33,17 @@ from .advance import advance_present, refuse_stray_times
 def materialize(
     project: Project, needed: dict[str, View] | None = None, only: str | None = None
 ) -> list[MaterializedView]:
-    """Bad data in a `needed` view (by default, any of the project's) is refused. Others keep their last good copy."""
-    workspace, registry, declared = project.workspace, Registry(project.workspace), project.settings.features
+    """Refresh and publish the views that are or may be served, or `only` one of them.
+
+    Bad data in a `needed` view (by default, any of the project's) is refused. Other views keep their last good copy.
+    """
+    workspace = project.workspace
+    registry = Registry(workspace)
+    declared = project.settings.features
     is_for_whole_project = needed is None
     needed = declared if needed is None else needed
-    named = [*declared.items(), *needed.items(), *served_views(project, registry)]
-    views = list({view_id(*view): view for view in named if only in (None, view[0])}.values())
+    candidates = [*declared.items(), *needed.items(), *served_views(project, registry)]
+    views = list({view_id(name, view): (name, view) for name, view in candidates if only in (None, name)}.values())
     if not views:
         return []
     with progress.step("Online features") as step, registry.locks.hold(MATERIALIZING):
@@ -127,11 +132,12 @@ def _described(
         return MaterializedView(name, definition, as_of, now, online)
     rows = scan_view(project.workspace, name, view).drop_nulls(view.entity)
     known, newest = rows.select(pl.struct(view.entity).n_unique(), pl.col(TIME).max()).collect().row(0)
-    return MaterializedView(name, definition, as_of, now, online, online / max(known, 1), view.timestamp and newest)
+    coverage = online / max(known, 1)
+    return MaterializedView(name, definition, as_of, now, online, coverage, newest if view.timestamp else None)
 
 
 def served_views(project: Project, registry: Registry) -> list[tuple[str, View]]:
-    """As champions and their rollback targets define them, which may not be as the project file now does."""
+    """List the views as champions and their rollback targets define them, which the project file may no longer do."""
     views = []
     for model, aliases in registry.aliases().items():
         for number in aliases.served:
@@ -142,8 +148,9 @@ def served_views(project: Project, registry: Registry) -> list[tuple[str, View]]
 
 @read_once()
 def refresh(project: Project, name: str) -> None:
-    """One view, on its schedule. Refused data raises an alert, and the last accepted copy is materialized."""
-    registry, subject = Registry(project.workspace), f"view {name}"
+    """Refresh one view, on its schedule. Refused data raises an alert, and the last accepted copy is used."""
+    registry = Registry(project.workspace)
+    subject = f"view {name}"
     try:
         materialize(project, needed={name: project.settings.features[name]}, only=name)
         close_alerts(registry, subject, ["refused"])

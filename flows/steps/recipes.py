@@ -21,10 +21,11 @@ def draft_recipe(
 ) -> Recipe:
     """Fix the types in which the source's SQL sees its columns, and the key of a split by hash."""
     derivation = files[0].fitted_derivation()
-    first = replace(files[0], derivation=derivation)
+    first_file = replace(files[0], derivation=derivation)
     champion = stored.get(model.registry.aliases_of(model.name).champion or 0)
-    keyed = split_like or model
-    rule = hash_rule(keyed.table, keyed.views, champion and _rule_to_keep(champion, first, derivation))
+    earlier_rule = champion and _rule_to_keep(champion, first_file, derivation)
+    split_model = split_like or model
+    rule = hash_rule(split_model.table, split_model.views, earlier_rule)
     if split_like and not rule.key_derivation:
         rule = rule.model_copy(update={"key_derivation": Derivation.of(split_like.table.source)})
     features = {name for view in model.views.values() for name in view.names}
@@ -33,7 +34,7 @@ def draft_recipe(
         views=model.views,
         split=rule.model_copy(update={"stores_rows": model.table.split.names_files}),
         fitted_derivation=derivation,
-        ignored_columns=tuple(sorted(features.intersection([*first.stored_columns, *first.column_names()]))),
+        ignored_columns=tuple(sorted(features.intersection([*first_file.stored_columns, *first_file.column_names()]))),
     )
     _require_inputs_known_when_serving(model, recipe)
     return recipe
@@ -58,18 +59,19 @@ def raw_columns(recipe: Recipe, current: Derivation) -> list[Column]:
     return [column.among([]) for column in columns if derivation.ingredients[column.name] != OTHER]
 
 
-def extra_columns(model: ModelSpec, own: Recipe, stored: Iterable[Recipe]) -> list[Column]:
+def extra_columns(model: ModelSpec, current: Recipe, stored: Iterable[Recipe]) -> list[Column]:
     """List what must be read beside the declared columns."""
     columns = {}
-    for recipe in (own, *stored):
-        for column in (*columns_to_score(model, recipe, own.derivation), *raw_columns(recipe, own.derivation)):
+    for recipe in (current, *stored):
+        for column in (*columns_to_score(model, recipe, current.derivation), *raw_columns(recipe, current.derivation)):
             columns[column.target] = column
     declared = {column.target for column in declared_columns(model)}
     return [column for target, column in columns.items() if target not in declared]
 
 
 def _require_inputs_known_when_serving(model: ModelSpec, recipe: Recipe) -> None:
-    place, label = f"models.{model.name}.source.derive", model.table.label_column
+    place = f"models.{model.name}.source.derive"
+    label = model.table.label_column
     for name, formula in recipe.derivation.making(list(recipe.inputs)).formulas.items():
         if formula.reads_the_clock:
             raise UsageError(

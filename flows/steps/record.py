@@ -5,6 +5,7 @@ from typing import Any
 
 from ...infra.errors import Unreachable
 from ...infra.registry import Registry
+from ...infra.registry.run_details import StepRecord
 
 
 class RunRecord:
@@ -20,12 +21,9 @@ class RunRecord:
         self._registry = registry
         self._steps_by_start: dict[float, dict[str, Any]] = {}
 
-    def update(self, **columns: object) -> None:
-        self._registry.update_run(self.id, **columns)
-
     def record_step(self, entry: dict[str, Any] | None = None) -> None:
         """Store the timeline of steps, with this one if there is one."""
         if entry:
             self._steps_by_start[entry["start"]] = entry
         with suppress(Unreachable):  # the timeline must not fail a step, and the next update stores this one too
-            self.update(steps=list(self._steps_by_start.values()))
+            self._registry.record_steps(self.id, [StepRecord(**entry) for entry in self._steps_by_start.values()])

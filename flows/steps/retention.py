@@ -17,35 +17,50 @@ SCRATCH_S = 2 * 86_400  # longer than any command takes
 
 
 def work_key(model: str, is_experiment: bool) -> str:
-    """In artifact storage: the checkpoints and shards of a model's runs."""
+    """Name the place in artifact storage for the checkpoints and shards of a model's runs."""
     return f"{'experiments' if is_experiment else 'work'}/{model}"
 
 
 def tidy_model(project: Project, registry: Registry, model: str, is_experiment: bool = False) -> None:
-    """Call with the run's lock held. A removed version keeps its manifest, so its history still shows.
+    """Remove a model's old versions, with the run's lock held. Each keeps its manifest, so its history still shows.
 
     Experiments are counted apart, so that no number of them pushes out a version that a run has made or shipped.
     """
-    workspace, settings, versions = project.workspace, project.settings.retention, registry.versions(model)
+    workspace = project.workspace
+    retention = project.settings.retention
     remove_folder(workspace, work_key(model, is_experiment))
-    numbers = registry.experiments(model)
-    experiments = [version for version in versions if version.number in numbers]
-    others = [] if is_experiment else [version for version in versions if version.number not in numbers]
-    for version in [*experiments[: -settings.versions], *others[: -settings.versions]]:
-        old = not version.removed and version.created_at < datetime.now(UTC) - settings.age
-        if old and registry.remove_version(version):
-            remove_folder(workspace, version.bundle, keep=[MANIFEST])
-    if workspace.has_own_artifacts and workspace.uses_sqlite:
-        # Stored by a run that died before it could register them. Shared storage may hold another registry's.
-        storage, known = artifacts_of(workspace), {version.bundle for version in versions}
-        written = storage.list(f"bundles/{model}")
-        stray = [key for key in written if "/".join(key.split("/")[:3]) not in known]
-        storage.remove(key for key in stray if written[key] < datetime.now(UTC) - settings.age)
+
+    versions = registry.versions(model)
+    experiment_numbers = registry.experiments(model)
+    groups = [[version for version in versions if version.number in experiment_numbers]]
+    if not is_experiment:
+        groups.append([version for version in versions if version.number not in experiment_numbers])
+    oldest_kept = datetime.now(UTC) - retention.age
+    for group in groups:
+        for version in group[: -retention.versions]:
+            if not version.removed and version.created_at < oldest_kept and registry.remove_version(version):
+                remove_folder(workspace, version.bundle, keep=[MANIFEST])
+
+    if workspace.has_own_artifacts and workspace.uses_sqlite:  # shared storage may hold another registry's bundles
+        _remove_unregistered_bundles(project, model, {version.bundle for version in versions}, oldest_kept)
+
+
+def _remove_unregistered_bundles(project: Project, model: str, registered: set[str], oldest_kept: datetime) -> None:
+    """Remove what was stored by runs that died before they could register it."""
+    storage = artifacts_of(project.workspace)
+    stale_keys = []
+    for key, written_at in storage.list(f"bundles/{model}").items():
+        bundle = "/".join(key.split("/")[:3])
+        if bundle not in registered and written_at < oldest_kept:
+            stale_keys.append(key)
+    storage.remove(stale_keys)
 
 
 def tidy_project(project: Project, registry: Registry) -> None:
-    """Counts, the prediction log, caches and the log."""
-    workspace, age, now = project.workspace, project.settings.retention.age, datetime.now(UTC)
+    """Remove old counts, logged predictions and cached files, and rotate the log."""
+    workspace = project.workspace
+    age = project.settings.retention.age
+    now = datetime.now(UTC)
     for model in registry.aliases():
         monitor = project.settings.models[model].monitoring if model in project.settings.models else MonitorSettings()
         forget_counts(registry, model, now - max(age, monitor.window))

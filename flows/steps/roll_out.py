@@ -21,7 +21,8 @@ from ..gate.verdict import Verdict
 from ..rollout import parity
 from ..rollout.feature_parity import check_features
 from ..rollout.replay import Replayer, Stopped
-from ..rollout.stages import Stages, await_replicas
+from ..rollout.replicas import await_replicas
+from ..rollout.stages import Stages
 from .holdout import holdout_for, raw_requests
 from .materialize import materialize
 from .recipes import raw_columns
@@ -31,6 +32,7 @@ from .spec import ModelSpec
 from .split import Parts
 
 SAMPLE_ROWS = 200
+SWITCH_WAIT_S = 10  # for every replica to serve the new champion
 _ROW = RESERVED_PREFIX + "whole_row"
 
 
@@ -43,26 +45,32 @@ def roll_out(
     verdict: Verdict,
     addresses: Addresses,
 ) -> RunReport:
+    """Load the version on every replica, check it there, try it on traffic, and make it the champion."""
     stages = Stages(model.registry, addresses.deployment, version, model.settings.rollout)
+    stored = parts.snapshot.stored
     notes = []
     try:
         with progress.step("Rollout on Ray Serve") as step, addresses.client() as client:
             with stages.leased(record.id):
-                replayer, bundle = Replayer(client, model.name), bundle_of(model.workspace, version)
-                if version.number not in parts.snapshot.stored.obstacles:
+                replayer = Replayer(client, model.name)
+                bundle = bundle_of(model.workspace, version)
+                if version.number not in stored.obstacles:
                     _check_parity(model, scratch, replayer, version, bundle, parts)
                 if verdict.champion and not verdict.forced:
-                    champion = parts.snapshot.stored.recipes[verdict.champion]
-                    rows = _live_rows(model, parts, [champion, bundle.manifest.recipe])
-                    notes = stages.trial(partial(replayer.send, rows), verdict.score_ratio, step)
-                    if new := [name for name in bundle.manifest.recipe.required if name not in champion.required]:
-                        notes.append(f"From now on, requests must also send: {', '.join(new)}.")
+                    old_recipe = stored.recipes[verdict.champion]
+                    rows = _rows_to_replay(model, parts, [old_recipe, bundle.manifest.recipe])
+                    notes += stages.trial(partial(replayer.send, rows), verdict.score_ratio, step)
+                    notes += _note_new_inputs(old_recipe, bundle.manifest.recipe)
                 if model.settings.rollout.approval and not verdict.forced:
                     stages.await_approval()
                 stages.promote(verdict.champion, verdict.clear_win, " ".join(verdict.reasons))
             with suppress(Unreachable):  # it is promoted, and the step must not be tried again
                 await_replicas(
-                    model.registry, addresses.deployment, model.name, lambda s: s["champion"] == version.number, 10
+                    model.registry,
+                    addresses.deployment,
+                    model.name,
+                    lambda state: state.champion == version.number,
+                    SWITCH_WAIT_S,
                 )
             step.result = f"version {version.number} is the champion"
     except Stopped as stop:
@@ -71,18 +79,25 @@ def roll_out(
 
 
 def keep_champion(model: ModelSpec, version: Version, outcome: Outcome, reasons: list[str]) -> RunReport:
-    name, number, champion = model.name, version.number, model.registry.aliases_of(model.name).champion
+    """Report why a version was not shipped, and what can be done about it."""
+    champion = model.registry.aliases_of(model.name).champion
     ways_forward = [
         f"Version {champion} stays the champion." if champion else "There is still no champion.",
-        f"Try version {number}: adloom predict {name} FILE --version {number}",
-        f'Ship it anyway: adloom promote {name} {number} --force --reason "..."',
+        f"Try version {version.number}: adloom predict {model.name} FILE --version {version.number}",
+        f'Ship it anyway: adloom promote {model.name} {version.number} --force --reason "..."',
     ]
-    return RunReport(name, number, outcome, reasons + ways_forward, version.metrics)
+    return RunReport(model.name, version.number, outcome, reasons + ways_forward, version.metrics)
+
+
+def _note_new_inputs(old: Recipe, new: Recipe) -> list[str]:
+    names = [name for name in new.required if name not in old.required]
+    return [f"From now on, requests must also send: {', '.join(names)}."] if names else []
 
 
 def _check_parity(
     model: ModelSpec, scratch: Scratch, replayer: Replayer, version: Version, bundle: Bundle, parts: Parts
 ) -> None:
+    """Check that replicas give holdout rows the scores and features that they get offline."""
     recipe = bundle.manifest.recipe
     # The holdout's own columns ride along under other names, so that both views of a row stay together.
     holdout = holdout_for(model, scratch, parts, version.number, recipe, kept=[pl.struct(pl.all()).alias(_ROW)])
@@ -103,12 +118,12 @@ def _check_parity(
             check_features(Lookups(model.workspace, model.registry), join, recipe.views, sample)
 
 
-def _live_rows(model: ModelSpec, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
+def _rows_to_replay(model: ModelSpec, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
     rows = scan_snapshot(parts.holdout).filter(_has_raw_values(parts, recipes, pl.col))
     return raw_requests(model, parts, recipes, thinned(rows, SAMPLE_ROWS))
 
 
 def _has_raw_values(parts: Parts, recipes: list[Recipe], column: Callable[[str], pl.Expr]) -> pl.Expr:
-    """The rows that `label_entities` adds come from no file."""
-    targets = [own.target for recipe in recipes for own in raw_columns(recipe, parts.derivation)]
+    """Select the rows that a client could send. Those that `label_entities` adds come from no file."""
+    targets = [raw.target for recipe in recipes for raw in raw_columns(recipe, parts.derivation)]
     return pl.all_horizontal(True, *(column(target).is_not_null() for target in targets))

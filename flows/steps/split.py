@@ -29,17 +29,17 @@ JOIN_ROWS = 4_000_000  # at once. Each join sorts its view again, so fewer would
 _PART = RESERVED_PREFIX + "part"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Parts:
-    """Typed rows with their features. The holdout also has an `unseen_column` for each stored version."""
+    """Folders of typed rows with their features. The holdout also has an `unseen_column` for each stored version."""
 
-    snapshot: Snapshot  # which they come from
+    snapshot: Snapshot  # which the rows come from
     training: Path
     validation: Path
     holdout: Path
     recipe: Recipe  # of a version that is trained on them
     warm_start: WarmStart | None = None
-    learnt: Path | None = None  # the file of its `LearntRows`, if its split names files
+    learnt: Path | None = None  # the file of that version's `LearntRows`, if its split names files
 
     @property
     def derivation(self) -> Derivation:
@@ -47,53 +47,59 @@ class Parts:
 
 
 def unseen_column(version: int) -> str:
+    """Name the column that says whether a stored version has never learnt from a row."""
     return f"{RESERVED_PREFIX}unseen_{version}"
 
 
 def split_and_join(model: ModelSpec, scratch: Scratch, snapshot: Snapshot, *, may_warm_start: bool = False) -> Parts:
-    with progress.step("Split" + " and feature join" * bool(model.views)) as step:
+    """Give each row its part and its features. With `may_warm_start`, training may continue from the champion."""
+    with progress.step("Split and feature join" if model.views else "Split") as step:
         origins = {part: scan_snapshot(folder) for part, folder in snapshot.folders.items()}
-        assigned, rule = _assign(model, snapshot, origins)
-        recipe = snapshot.recipe.model_copy(update={"split": rule})
         rows = pl.concat(origins.values(), how="diagonal")
-        warm, origin, learnt = None, "", None
+        row_parts, rule = _assign_parts(model, snapshot.recipe, origins)
+        recipe = snapshot.recipe.model_copy(update={"split": rule})
+        notes = []
+
+        learnt = None
         if rule.stores_rows:
             learnt = scratch.fresh_folder("learnt") / LEARNT_ROWS
-            repeated = record_learnt_rows(model, recipe, origins, assigned, learnt)
-            assigned[repeated] = LEARNT
-            if repeated.any():
-                origin = f"; {repeated.sum():,} holdout rows are left out, as they are among the others too"
-        if model.settings.train.warm_start and may_warm_start:
+            is_repeated = record_learnt_rows(model, recipe, origins, row_parts, learnt)
+            row_parts[is_repeated] = LEARNT
+            if is_repeated.any():
+                notes.append(f"{is_repeated.sum():,} holdout rows are left out, as they are among the others too")
+
+        warm_start = None
+        if may_warm_start and model.settings.train.warm_start:
             try:
-                warm, assigned = plan_warm_start(model, rows, assigned, recipe)
-                origin += f"; from version {warm.version.number}"
+                warm_start, row_parts = plan_warm_start(model, rows, row_parts, recipe)
+                notes.append(f"from version {warm_start.version.number}")
             except CannotContinue as reason:
-                origin += f"; from scratch, as {reason}"
-        added = {_PART: assigned} | {
-            unseen_column(number): unseen_rows(model, origins.values(), number, stored, current=recipe)
-            for number, stored in snapshot.stored.recipes.items()
-        }
-        rows = pl.concat([rows, pl.LazyFrame(added)], how="horizontal")
-        if (assigned == LEARNT).any():
+                notes.append(f"from scratch, as {reason}")
+
+        marks = {_PART: row_parts}
+        for number, stored in snapshot.stored.recipes.items():
+            marks[unseen_column(number)] = unseen_rows(model, origins.values(), number, stored, current=recipe)
+        rows = pl.concat([rows, pl.LazyFrame(marks)], how="horizontal")
+        if (row_parts == LEARNT).any():
             rows = rows.filter(pl.col(_PART) != LEARNT)
         rows = with_features(model, scratch, rows, model.views, scratch.fresh_folder("features"))
-        folders = [scratch.fresh_folder(name) for name in ("training", "validation", "holdout")]
-        for number, frame in enumerate(rows.collect_batches(chunk_size=BATCH_ROWS)):
-            for part, folder in enumerate(folders):
-                if len(own := frame.filter(pl.col(_PART) == part)) or not number:
-                    write_batch(own, folder, number)
-        training, validation, holdout = np.bincount(assigned, minlength=3)[:3]
-        step.result = f"{training:,} training, {validation:,} validation and {holdout:,} holdout rows, by {rule.by}"
-        if rule.by == "hash" and model.table.timestamp:
-            step.result += " (there are fewer than three distinct times)"
-        step.result += origin
-    return Parts(snapshot, folders[TRAINING], folders[VALIDATION], folders[HOLDOUT], recipe, warm, learnt)
+        folders = _write_parts(scratch, rows)
+        step.result = "; ".join([_describe_split(model, row_parts, rule), *notes])
+    return Parts(
+        snapshot=snapshot,
+        training=folders[TRAINING],
+        validation=folders[VALIDATION],
+        holdout=folders[HOLDOUT],
+        recipe=recipe,
+        warm_start=warm_start,
+        learnt=learnt,
+    )
 
 
 def with_features(
     model: ModelSpec, scratch: Scratch, rows: pl.LazyFrame, views: dict[str, View], folder: Path
 ) -> pl.LazyFrame:
-    """The rows, and each view's features as of their time. `folder` holds the features."""
+    """Add each view's features as of each row's time. They are kept in `folder`."""
     if not views:
         return rows
     from ...features.store.repository import Repository
@@ -103,30 +109,53 @@ def with_features(
     repository = Repository(model.workspace, model.registry, pinned=scratch.pinned_views.folder)
     keys = rows.select(*map(pl.col, entity_columns(views)), time)
     folder.mkdir(exist_ok=True)
-    for start in range(0, max(1, count_rows(rows)), JOIN_ROWS):
+    for number, start in enumerate(range(0, max(1, count_rows(rows)), JOIN_ROWS)):
         events = keys.slice(start, JOIN_ROWS).collect()
-        write_batch(repository.join(events, views).drop(events.columns), folder, start // JOIN_ROWS)
+        write_batch(repository.join(events, views).drop(events.columns), folder, number)
     return pl.concat([rows, scan_snapshot(folder)], how="horizontal")
 
 
-def _assign(model: ModelSpec, snapshot: Snapshot, origins: dict[int, pl.LazyFrame]) -> tuple[np.ndarray, SplitRule]:
-    source, draft = origins[TRAINING], snapshot.recipe
-    validation, holdout = splits.shares(model.table, count_rows(source))
-    if model.table.timestamp and splits.has_three_times(source):
-        parts, rule = splits.split_by_time(source, validation, holdout)
-    elif isinstance(validation, float) and isinstance(holdout, float):
-        key = in_snapshot(model, draft.split_columns(draft.derivation))
-        drawn = splits.draws(source, draft.split, key) if validation + holdout else np.ones(count_rows(source))
-        parts = splits.split_by_draw(drawn, validation, holdout)
-        rule = draft.split.model_copy(update={"holdout_below": holdout})
-    else:
-        raise DataRefused(
-            f"{model.table.source.name} has fewer than three distinct times, so it cannot be split by duration."
-        )
-    named = [np.full(count_rows(rows), part, np.int8) for part, rows in origins.items() if part != TRAINING]
+def _assign_parts(model: ModelSpec, draft: Recipe, origins: dict[int, pl.LazyFrame]) -> tuple[np.ndarray, SplitRule]:
+    """Give the part of each row, those of the source first and then those of the files that the split names."""
+    source_parts, rule = _split_source(model, draft, origins[TRAINING])
+    named_parts = [np.full(count_rows(rows), part, np.int8) for part, rows in origins.items() if part != TRAINING]
     if rule.fitted_until and VALIDATION in origins:
         newest = origins[VALIDATION].select(pl.col(TIME).max()).collect().item()
         rule = rule.model_copy(update={"fitted_until": max(newest, rule.fitted_until)})
     if HOLDOUT in origins:
         rule = SplitRule(by="files")
-    return np.concatenate([parts, *named]), rule.model_copy(update={"stores_rows": draft.split.stores_rows})
+    rule = rule.model_copy(update={"stores_rows": draft.split.stores_rows})
+    return np.concatenate([source_parts, *named_parts]), rule
+
+
+def _split_source(model: ModelSpec, draft: Recipe, rows: pl.LazyFrame) -> tuple[np.ndarray, SplitRule]:
+    """Split by time where that is possible, and otherwise by a hash of each row's key."""
+    count = count_rows(rows)
+    validation, holdout = splits.shares(model.table, count)
+    if model.table.timestamp and splits.has_three_times(rows):
+        return splits.split_by_time(rows, validation, holdout)
+    if not isinstance(validation, float) or not isinstance(holdout, float):
+        name = model.table.source.name
+        raise DataRefused(f"{name} has fewer than three distinct times, so it cannot be split by duration.")
+    key = in_snapshot(model, draft.split_columns(draft.derivation))
+    draws = splits.draws(rows, draft.split, key) if validation + holdout else np.ones(count)
+    return splits.split_by_draw(draws, validation, holdout), draft.split.model_copy(update={"holdout_below": holdout})
+
+
+def _write_parts(scratch: Scratch, rows: pl.LazyFrame) -> dict[int, Path]:
+    names = {TRAINING: "training", VALIDATION: "validation", HOLDOUT: "holdout"}
+    folders = {part: scratch.fresh_folder(name) for part, name in names.items()}
+    for number, frame in enumerate(rows.collect_batches(chunk_size=BATCH_ROWS)):
+        for part, folder in folders.items():
+            part_rows = frame.filter(pl.col(_PART) == part)
+            if len(part_rows) or number == 0:  # an empty part still needs its columns
+                write_batch(part_rows, folder, number)
+    return folders
+
+
+def _describe_split(model: ModelSpec, row_parts: np.ndarray, rule: SplitRule) -> str:
+    training, validation, holdout = np.bincount(row_parts, minlength=3)[:3]
+    description = f"{training:,} training, {validation:,} validation and {holdout:,} holdout rows, by {rule.by}"
+    if rule.by == "hash" and model.table.timestamp:
+        description += " (there are fewer than three distinct times)"
+    return description

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ...features.labels import usual_delay
-from ...features.settings import LabelLog
+from ...features.settings import Timestamp
 from ...features.sources.columns import LABEL, log_key_columns
 from ...features.sources.periods import HOUR_US, Period, census_of_files, census_of_rows, instant, microseconds
 from ...features.sources.reading import SourceFile
@@ -25,7 +25,7 @@ from .spec import ModelSpec
 
 
 class TimeChecks:
-    """For a model with well-formed snapshots. A model without a timestamp gets no checks."""
+    """Makes the checks of a model whose snapshots are well formed. A model without a timestamp gets none."""
 
     def __init__(
         self,
@@ -43,28 +43,33 @@ class TimeChecks:
         self._log: Times | None = None
         self._log_since: datetime | None = None
         self._silences: Silences | None = None
-        table, registry = model.table, model.registry
+        table = model.table
         if not table.timestamp:
             return
-        for part, own in files.items():
-            if part == TRAINING and (period.start or period.end or period.excluded != table.source.exclude):
-                own = listed_training_files(model, period)  # the snapshot lacks some times
-                census = census_of_files(own, table.timestamp, model.workspace.folder("file-times"))
-            else:
-                census = census_of_rows(scan_snapshot(folders[part]))
-            since = source_listing(model, period).since if part == TRAINING and period.start else None
-            self._parts[part] = Times(
-                registry, own[0].source, table.timestamp, own, census, can_exclude=part == TRAINING, read_since=since
-            )
-        if isinstance(log := table.label, LabelLog):
+        for part, part_files in files.items():
+            self._parts[part] = self._times_of_part(part, part_files, table.timestamp)
+        if log := model.label_log:
             census = census_of_rows(scan_snapshot(log_folder))
-            self._log = Times(registry, log.source, log.timestamp, log_files(model, period), census)
+            self._log = Times(model.registry, log.source, log.timestamp, log_files(model, period), census)
             self._log_since = list_events(model.project, table, log, period.start).since
-            self._silences = Silences(registry, model.name, table.source, table.timestamp, log)
-        elif table.task == "click":
-            self._silences = Silences(registry, model.name, table.source, table.timestamp)
+        if model.task.label_kind == "binary":
+            self._silences = Silences(model.registry, model.name, table.source, table.timestamp, log)
+
+    def _times_of_part(self, part: int, files: list[SourceFile], timestamp: Timestamp) -> Times:
+        model = self._model
+        period = self._period
+        is_source = part == TRAINING
+        snapshot_lacks_times = period.start or period.end or period.excluded != model.table.source.exclude
+        if is_source and snapshot_lacks_times:
+            files = listed_training_files(model, period)
+            census = census_of_files(files, timestamp, model.workspace.folder("file-times"))
+        else:
+            census = census_of_rows(scan_snapshot(self._folders[part]))
+        since = source_listing(model, period).since if is_source and period.start else None
+        return Times(model.registry, files[0].source, timestamp, files, census, can_exclude=is_source, read_since=since)
 
     def stray_checks(self) -> list[Check]:
+        """Check for times that cannot be meant, such as those far from all others."""
         present = present_apart_from_data(self._model.project)
         checks = self._log.stray_checks(present, self._period) if self._log else []
         for part, times in self._parts.items():
@@ -72,30 +77,33 @@ class TimeChecks:
         return checks
 
     def absence_checks(self) -> list[Check]:
+        """Check for days without rows, and for hours without positive labels."""
         if not self._parts:
             return []
-        elsewhere: set[date] = set()
+        days_in_named_files: set[date] = set()
         for part, times in self._parts.items():
             if part != TRAINING:
-                elsewhere.update(rows_by_day(times.census))
-        checks = self._parts[TRAINING].day_checks(self._period, elsewhere)
-        if not self._silences:
-            return checks
-        snapshot = scan_snapshot(self._folders[TRAINING])
-        if log := self._silences.log:
-            events = scan_snapshot(self._log_folder)
-            hourly = events_by_hour(events, [column.target for column in log_key_columns(log)])
-            rows = pl.concat(times.census for times in self._parts.values())
-            if self._log_since:  # earlier rows would seem to lack their events
-                rows = rows.filter(pl.col("hour") >= microseconds(self._log_since) // HOUR_US)
-            return checks + self._silences.checks(
-                rows, hourly, self._period, partial(usual_delay, snapshot, events, log)
-            )
-        positives = events_by_hour(snapshot.filter(pl.col(LABEL) == 1))
-        return checks + self._silences.checks(events_by_hour(snapshot), positives, self._period)
+                days_in_named_files.update(rows_by_day(times.census))
+        checks = self._parts[TRAINING].day_checks(self._period, days_in_named_files)
+        if self._silences:
+            checks += self._silence_checks(self._silences)
+        return checks
+
+    def _silence_checks(self, silences: Silences) -> list[Check]:
+        rows = scan_snapshot(self._folders[TRAINING])
+        log = self._model.label_log
+        if not log:
+            positives = rows.filter(pl.col(LABEL) == 1)
+            return silences.checks(events_by_hour(rows), events_by_hour(positives), self._period)
+        events = scan_snapshot(self._log_folder)
+        hourly_events = events_by_hour(events, [column.target for column in log_key_columns(log)])
+        hourly_rows = pl.concat(times.census for times in self._parts.values())
+        if self._log_since:  # earlier rows would seem to lack their events
+            hourly_rows = hourly_rows.filter(pl.col("hour") >= microseconds(self._log_since) // HOUR_US)
+        return silences.checks(hourly_rows, hourly_events, self._period, partial(usual_delay, rows, events, log))
 
     def accept(self) -> None:
-        """Once the data has passed, the next is held to it, and it may move the present."""
+        """Hold later data to this, which has passed its checks, and let it move the present."""
         for passed in filter(None, (*self._parts.values(), self._log, self._silences)):
             passed.accept()
         if self._parts and self._model.project.settings.now == "data":
@@ -105,17 +113,17 @@ class TimeChecks:
 
 def age_checks(model: ModelSpec, period: Period) -> Iterator[Check]:
     """Hold the model's source, its label log and its views' accepted copies to their `max_age`."""
-    views = model.views_read
-    log = [model.table.label] if isinstance(model.table.label, LabelLog) else []
-    sources = [owner.source for owner in (model.table, *log)] + [own for view in views.values() for own in view.sources]
+    table = model.table
+    log = model.label_log
+    sources = [table.source, *(source for view in model.views_read.values() for source in view.sources)]
+    if log:
+        sources.append(log.source)
     if not any(source.max_age for source in sources):
         return
     present = present_of_run(model.project, model.name)
-    source, timestamp = model.table.source, model.table.timestamp
-    if source.max_age and timestamp and (newest := newest_of(model.project, source, timestamp)):
-        yield age_check(source, timestamp, newest, present)
-    for own in log:
-        if own.source.max_age and (newest := newest_event(model, own, period.start)):
-            yield age_check(own.source, own.timestamp, newest, present)
-    for name, view in views.items():
+    if table.source.max_age and table.timestamp and (newest := newest_of(model.project, table.source, table.timestamp)):
+        yield age_check(table.source, table.timestamp, newest, present)
+    if log and log.source.max_age and (newest := newest_event(model, log, period.start)):
+        yield age_check(log.source, log.timestamp, newest, present)
+    for name, view in model.views_read.items():
         yield from view_age_checks(model.workspace, name, view, present)

@@ -23,12 +23,14 @@ def record_learnt_rows(
     model: ModelSpec, recipe: Recipe, origins: dict[int, pl.LazyFrame], parts: np.ndarray, file: Path
 ) -> np.ndarray:
     """Store the content of the rows outside the holdout, and mark the rows of a holdout file that are among them."""
-    contents, start = {}, 0
+    contents = {}
+    start = 0
     for origin, rows in origins.items():
-        own = _contents(model, rows, recipe, current=recipe)
-        kept = (parts[start : start + len(own.hashes)] != HOLDOUT) | (origin == HOLDOUT)
-        contents[origin] = RowContents(own.hashes[kept], own.files[kept])
-        start += len(own.hashes)
+        all_rows = _contents(model, rows, recipe, current=recipe)
+        end = start + len(all_rows.hashes)
+        kept = (parts[start:end] != HOLDOUT) | (origin == HOLDOUT)
+        contents[origin] = RowContents(all_rows.hashes[kept], all_rows.files[kept])
+        start = end
     holdout = contents.pop(HOLDOUT, None)
     learnt = LearntRows.of(list(contents.values()))
     safetensors.numpy.save_file(vars(learnt), file)

@@ -8,7 +8,7 @@ import polars as pl
 
 from ...features.labels import log_columns
 from ...features.recipe import Recipe
-from ...features.settings import LabelLog, View
+from ...features.settings import View
 from ...features.sources.columns import LABEL, Column
 from ...features.sources.periods import Period
 from ...features.sources.places.reads import read_once
@@ -23,6 +23,7 @@ from ...features.validation.statistics import Statistic
 from ...infra import progress
 from ...infra.errors import DataRefused
 from ...infra.registry import Version
+from ...infra.registry.run_details import CheckRecord
 from ..project.present import present, present_apart_from_data
 from ..project.settings import Project
 from .labels import settle_labels
@@ -116,8 +117,8 @@ def _snapshot_part(
 
 def _snapshot_label_log(model: ModelSpec, period: Period, folder: Path) -> list[SnapshotSummary]:
     """Read the model's label log, if it has one."""
-    log = model.table.label
-    if not isinstance(log, LabelLog):
+    log = model.label_log
+    if not log:
         return []
     keep = Period(excluded=log.source.exclude).holds
     return [take_snapshot(log_files(model, period), log_columns(log), folder, log.source.name, keep=keep)]
@@ -134,7 +135,7 @@ def _judge_rows(
     """Check what the labelled rows hold, against the user's expectations and against the data that passed before."""
     table = model.table
     checks = times.absence_checks()
-    if table.task == "click":
+    if model.task.label_kind == "binary":
         count, positives = rows.select(pl.len(), pl.col(LABEL).cast(pl.Int64).sum()).collect().row(0)
         checks += class_checks(table.source.name, table.label_column or "the label log", count, positives)
     coverage = _feature_coverage(model, scratch, rows)
@@ -161,7 +162,8 @@ def _feature_coverage(model: ModelSpec, scratch: Scratch, rows: pl.LazyFrame) ->
 def _report(model: ModelSpec, results: list[CheckResult], record: RunRecord | None, sets_baseline: bool) -> None:
     """Record and show the results, and refuse the data if any has failed."""
     if record:
-        record.update(checks=[asdict(result.check) | {"passed": result.passed} for result in results])
+        checks = [CheckRecord(**asdict(result.check), passed=result.passed) for result in results]
+        model.registry.record_checks(record.id, checks)
     progress.say_table(table_of(results))
     reason = refusal(results)
     if not reason:

@@ -43,7 +43,7 @@ def test_data_that_cannot_train_is_refused_with_its_cause(folder, text, cause):
 
 def test_a_refusal_is_stored_with_every_check(folder):
     refusal(folder.model("x,c,y\n,a,1\n,b,0\n", "rows.csv"))
-    failed = [(c["check"], c["column"]) for c in folder.registry.runs("m", 1)[0].checks if not c["passed"]]
+    failed = [(c.check, c.column) for c in folder.registry.runs("m", 1)[0].checks if not c.passed]
     assert failed == [("filled values", "x")]
 
 

@@ -36,7 +36,7 @@ def failed(verdict):
 def test_the_gain_matches_scikit_learn_and_its_error_matches_a_bootstrap_over_groups(labels, per_group):
     world = World(1500, labels, per_group=per_group)
     new, old = world.version(2, 0.5), world.version(1, 0.7)
-    gain = Comparison(new, old, world.groups).gains[0]
+    gain = Comparison(new, old, world.groups).gains.overall
 
     def difference(rows):
         areas = [roc_auc_score(world.truth[:, rows].T, v.scored.matrix[:, rows].T) for v in (new, old)]

@@ -61,7 +61,7 @@ def test_the_bounds_of_auc_and_gain_hold_with_rare_labels(holdout):
     new, old = map(true_auc, holdout.get("separations", (1.3, 1.5)))
     misses = np.zeros(4)
     for evidence in draws(**holdout):
-        auc, gain = evidence.own_auc[0], evidence.comparison.gains[0]
+        auc, gain = evidence.own_auc.estimate, evidence.comparison.gains.overall
         misses += [auc.lower > new, auc.upper < new, gain.lower > new - old, gain.upper < new - old]
     assert misses.max() <= MOST_MISSES
 
@@ -75,7 +75,7 @@ def test_the_bounds_of_auc_and_gain_hold_with_rare_labels(holdout):
     ],
 )
 def test_the_bounds_are_no_wider_than_they_need_be(holdout, widest):
-    gains = [evidence.comparison.gains[0] for evidence in draws(**holdout)]
+    gains = [evidence.comparison.gains.overall for evidence in draws(**holdout)]
     needed = norm.ppf(0.95) * np.std([gain.value for gain in gains])
     assert np.mean([gain.value - gain.lower for gain in gains]) < widest * needed
 

@@ -26,7 +26,7 @@ def test_an_edit_to_derive_does_not_change_how_the_champion_is_scored(folder, cl
     assert folder.ship(*NEW).outcome == "rejected"
     holdout = rows.tail(1000)
     old, new = (roc_auc_score(holdout["y"], folder.load(version=number).predict(holdout)) for number in (1, 2))
-    assert verdict_of(folder)["gain"]["value"] == pytest.approx(new - old, abs=1e-6)
+    assert verdict_of(folder).gain.value == pytest.approx(new - old, abs=1e-6)
 
 
 def test_an_edit_to_derive_moves_no_row_across_a_split_by_hash(folder, clicks):
@@ -34,7 +34,7 @@ def test_an_edit_to_derive_moves_no_row_across_a_split_by_hash(folder, clicks):
     first = folder.ship(OLD)
     second = folder.ship(*NEW)
     assert second.outcome == "rejected" and f"on {first.metrics['rows']:,} rows" in second.reasons[0]
-    assert verdict_of(folder)["gain"]["value"] == pytest.approx(second.metrics["auc"] - first.metrics["auc"])
+    assert verdict_of(folder).gain.value == pytest.approx(second.metrics["auc"] - first.metrics["auc"])
 
 
 def test_the_champion_finds_a_column_that_has_been_renamed_and_is_not_scored_without_one(folder, clicks):
@@ -42,7 +42,7 @@ def test_the_champion_finds_a_column_that_has_been_renamed_and_is_not_scored_wit
     folder.model(rows, timestamp="t").ship(OLD)
     folder.write("rows.parquet", rows.rename({"x": "x2"}))
     folder.ship("source.rename={x2: x}")
-    assert abs(verdict_of(folder)["gain"]["value"]) < 0.01
+    assert abs(verdict_of(folder).gain.value) < 0.01
     folder.write("rows.parquet", rows.drop("x"))
     report = folder.ship("numeric=[noise]")
     assert report.outcome == "inconclusive" and 'input "x" is gone' in report.reasons[0]
@@ -53,9 +53,9 @@ def test_a_warm_start_notices_an_edit_to_derive(folder, clicks):
     folder.model(rows[:4000], timestamp="t", train={"epochs": 2, "warm_start": True}).ship(OLD)
     folder.write("rows.parquet", rows)
     folder.train(OLD)
-    assert folder.load().bundle.manifest.lineage["continues"] == 1
+    assert folder.load().bundle.manifest.lineage.continues == 1
     folder.train(NEW[0])
-    assert "continues" not in folder.load().bundle.manifest.lineage
+    assert folder.load().bundle.manifest.lineage.continues is None
 
 
 def test_a_decimal_comma_belongs_to_the_file_and_not_to_the_model(folder, clicks):
