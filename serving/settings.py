@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from ..features.settings import Names
 from ..infra.durations import Duration
-from ..infra.registry import Registry
+from ..infra.registry import Note, Registry
 from ..infra.settings import Section
 
 DEFAULT_LABEL_DELAY = timedelta(hours=1)
@@ -37,6 +37,8 @@ class ServingSettings(Section):
 
 
 class MonitorSettings(Section):
+    """What is measured of a served model, and the limits beyond which an alert opens."""
+
     window: Duration = timedelta(days=1)  # of requests that drift and live quality are measured on
     every: Duration = timedelta(minutes=1)
     label_delay: Duration | None = None  # after which no click means a negative. By default, that of training.
@@ -50,10 +52,13 @@ class MonitorSettings(Section):
 
     @property
     def delay(self) -> timedelta:
+        """How long a label may take to arrive."""
         return self.label_delay or DEFAULT_LABEL_DELAY
 
 
 class Export(Section):
+    """Which entities `adloom export` scores, where it writes them, and which labels it keeps."""
+
     entities: str | None = None  # a view. By default, the model's first.
     to: str | None = Field(default=None, min_length=1)  # a folder or s3:// address, in which {date} is filled in
     top_k: int | None = Field(default=None, ge=1)
@@ -61,7 +66,9 @@ class Export(Section):
 
 
 class ModelPlan(BaseModel, frozen=True):
-    task: str = "click"
+    """What serving is told of one model. The defaults are for one that has left the project file."""
+
+    task: str | None = None
     schedule: str | None = None  # in words
     next_run: datetime | None = None
     without_features: WithoutFeatures = "fail"
@@ -78,13 +85,15 @@ class ServingPlan(BaseModel, frozen=True):
 
     @classmethod
     def stored(cls, registry: Registry) -> ServingPlan:
-        return cls.model_validate(registry.note("plan") or {})
+        """Return the plan in the registry, or an empty one."""
+        return _PLAN.read(registry) or cls()
 
     def store(self, registry: Registry) -> None:
-        registry.set_note("plan", self.model_dump(mode="json"))
+        _PLAN.write(registry, self)
 
     def of(self, model: str) -> ModelPlan:
         return self.models.get(model) or _UNPLANNED
 
 
+_PLAN = Note("plan", ServingPlan)
 _UNPLANNED = ModelPlan()

@@ -1,4 +1,4 @@
-"""Bodies in, and JSON out."""
+"""Reads the bodies of requests, and writes answers and errors as JSON."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ async def body_of(request: Request) -> bytes:
     """Read the body, within the limits on size and time. It is counted as it arrives, since it may be chunked."""
     chunks = []
     size = 0
-    parts = 0
+    parts = 0  # each whole part that arrives earns time for the next
     try:
         async with asyncio.timeout(PART_S) as deadline:
             async for chunk in request.stream():
@@ -43,11 +43,15 @@ def json_response(content: Any, status: int = 200, headers: dict[str, str] | Non
 
 
 def status_of(error: Exception) -> int:
-    return error.status if isinstance(error, Refusal) else 503 if isinstance(error, Unreachable) else 500
+    if isinstance(error, Refusal):
+        return error.status
+    return 503 if isinstance(error, Unreachable) else 500
 
 
 def error_response(error: Exception) -> Response:
-    status, message = status_of(error), str(error)
+    """Answer an error with JSON. The details of an unexpected one go to the log, and not to the client."""
+    status = status_of(error)
+    message = str(error)
     if status == 500:
         log.error("A request failed.", exc_info=error)
         message = f"This is a fault in adloom ({type(error).__name__}). The replica's log has more."

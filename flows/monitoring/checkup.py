@@ -79,8 +79,8 @@ def _worse(health: Health, champion: Version, monitor: MonitorSettings) -> str |
     if not live or live.auc is None or live.calibration is None:
         return None
     expected, rows = champion.auc, f"on {live.rows:,} live rows"
-    if expected and live.auc + live.auc_reach < expected - monitor.max_auc_drop:
+    if expected and live.auc + live.auc_half_width < expected - monitor.max_auc_drop:
         return f"Version {champion.number} has an AUC of {live.auc:.4f} {rows}, and {expected:.4f} on its holdout."
-    if abs(live.calibration - 1) - live.calibration_reach > monitor.calibration_tolerance:
+    if abs(live.calibration - 1) - live.calibration_half_width > monitor.calibration_tolerance:
         return f"Version {champion.number} predicts {live.calibration:.2f} times the true positives {rows}."
     return None

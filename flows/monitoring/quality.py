@@ -77,8 +77,8 @@ def _measure(number: int, names: Sequence[str], impressions: list[tuple[int, byt
         return counted
     figures = {
         "auc": auc.value,
-        "auc_reach": auc.half_width,
+        "auc_half_width": auc.half_width,
         "calibration": ratio.value,
-        "calibration_reach": ratio.half_width,
+        "calibration_half_width": ratio.half_width,
     }
     return counted.model_copy(update=figures)

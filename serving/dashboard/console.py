@@ -1,168 +1,184 @@
-"""Every route but those under /v1: health, metrics, the OpenAPI document and the dashboard, with who may use each."""
+"""The Starlette application that answers every route but those under /v1. The list of routes is in `Console`."""
 
-import asyncio
-import gzip
-from contextlib import suppress
-from functools import cache
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 
-from ...features.store.lookup import materialized_views
-from ...infra.errors import AdloomError, Unreachable, UsageError
+from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import transitions
 from ...infra.workspace import Workspace
-from ..access import Access, Role, bearer
-from ..endpoints.openapi import openapi
+from ..access import Access, Role
 from ..keys import ADMIN
-from ..monitoring.prometheus import exposition
 from ..requests import Refusal
-from ..settings import ServingPlan
-from ..transport import body_of, error_response, json_response, status_of
-from .pages import Pages
+from ..transport import body_of, error_response, status_of
+from .assets import asset_routes
+from .pages import Page, Pages
 from .rendering import render
 from .scoring import Scoring
+from .service_routes import ServiceRoutes
+from .sessions import role_of, sign_in, sign_out
 
-COOKIE = "adloom_key"
-_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_ASSETS: dict[str, Any] = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
-_ASSETS["plotly.js"] = files("plotly") / "package_data" / "plotly.min.js"
+NO_SUCH_PAGE = "There is no such page. Scores are at POST /v1/models/MODEL/predict."
+AUDIT_NAME = "the dashboard"  # who the audit trail says has acted
+LONGEST_REASON = 1000
+LONGEST_RUN_ID = 9  # digits, so that it fits the database's integers
+_FORM = "adloom.form"  # the key of a request's form in its ASGI scope
+
+PageHandler = Callable[[Request], Page | Response]
 
 
 class Console:
+    """Serves the dashboard, and the routes for probes and scrapers. `app` is the ASGI application.
+
+    Its handlers are plain functions, which Starlette runs in threads, because they wait for the registry.
+    """
+
     def __init__(self, workspace: Workspace, deployment: str, access: Access, url: str, own_key: str) -> None:
-        self._access, self._deployment, self._scoring = access, deployment, Scoring(url, own_key)
-        self._pages = Pages(workspace, deployment)
-        self._registry = self._pages.registry
-        self._plan = ServingPlan()  # as last read
+        self._access = access
+        self._scoring = Scoring(url, own_key)
+        self._pages = pages = Pages(workspace, deployment)
+        service = ServiceRoutes(pages, self._scoring, access, deployment)
+        self._service_routes = [
+            Route("/healthz", service.liveness),
+            Route("/readyz", service.readiness),
+            Route("/metrics", service.metrics),
+            Route("/openapi.json", service.openapi),
+        ]
+        page_routes = [
+            self._page_route("/", lambda request: pages.overview()),
+            self._page_route("/features", self._features),
+            self._page_route("/runs/{run_id}", self._run),
+            self._page_route("/models/{model}", lambda request: pages.model(_model_of(request))),
+            self._page_route("/models/{model}/segments", lambda request: pages.segments(_model_of(request))),
+            self._page_route("/models/{model}/try", self._try_model, methods=["GET", "POST"]),
+            self._page_route("/models/{model}/approve", lambda request: pages.confirm(_model_of(request), "approve")),
+            self._page_route("/models/{model}/approve", self._approve, methods=["POST"]),
+            self._page_route("/models/{model}/rollback", lambda request: pages.confirm(_model_of(request), "rollback")),
+            self._page_route("/models/{model}/rollback", self._roll_back, methods=["POST"]),
+            Route("/login", partial(self._for_browser, self._sign_in), methods=["POST"]),
+            Route("/logout", partial(self._for_browser, lambda request: sign_out()), methods=["POST"]),
+        ]
+        self.app = Starlette(
+            routes=[*self._service_routes, *page_routes, *asset_routes()],
+            middleware=[Middleware(BaseHTTPMiddleware, dispatch=_read_request)],
+            exception_handlers={404: self._unrouted, 405: self._unrouted},
+        )
+        self.app.router.redirect_slashes = False  # `_read_request` strips them
 
-    async def __call__(self, request: Request) -> Response:
-        path = request.scope["path"].strip("/").split("/")
-        try:
-            form = dict(parse_qsl((await body_of(request)).decode(errors="replace"), keep_blank_values=True))
-            return await asyncio.to_thread(
-                lambda: self._for_programs(request, path) or self._for_people(request, path, form)
-            )
-        except Exception as error:
-            return error_response(error)
+    async def __call__(self, request: Request) -> Starlette:  # until every caller uses `app`
+        return self.app
 
-    def _for_programs(self, request: Request, path: list[str]) -> Response | None:
-        if path not in (["healthz"], ["readyz"], ["metrics"], ["openapi.json"]):
-            return None
-        if request.method not in ("GET", "HEAD"):
-            raise Refusal(405, "Use GET.", {"Allow": "GET, HEAD"})
-        if path == ["healthz"]:
-            return json_response({"status": "alive"})
-        if path == ["readyz"]:
-            return json_response(self._readiness())
-        if not self._role(request):
-            raise Refusal(401, "Send an API key, as the header `Authorization: Bearer KEY`.")
-        if path == ["metrics"]:
-            text = exposition(self._registry, self._deployment, self._pages.manifest)
-            return Response(text, media_type="text/plain; version=0.0.4")
-        champions = {
-            model: manifest
-            for model, aliases in self._registry.aliases().items()
-            if aliases.champion and (manifest := self._pages.manifest(model, aliases.champion))
-        }
-        return json_response(openapi(champions, materialized_views(self._registry), bool(self._access.roles)))
+    # Who may see a page
 
-    def _readiness(self) -> dict[str, Any]:
-        """Ask a replica what it has loaded. Scoring goes on without the registry, so readiness does too."""
-        loaded = self._scoring.call("/v1/models")
-        if not loaded["models"]:
-            with suppress(Unreachable):
-                self._plan = ServingPlan.stored(self._registry)
-            if self._plan.models or not self._plan.views:
-                raise Refusal(503, "No model is loaded yet. Ship one with `adloom run`.")
-            if not loaded["views"]:
-                raise Refusal(503, "No view is online yet. Run `adloom materialize`.")
-        return {"status": "ready", "models": loaded["models"], "views": loaded["views"]}
+    def _page_route(self, path: str, handler: PageHandler, methods: list[str] | None = None) -> Route:
+        return Route(path, partial(self._for_signed_in, handler), methods=methods)
 
-    def _for_people(self, request: Request, path: list[str], form: dict[str, str]) -> Response:
-        if len(path) == 2 and path[0] == "static" and path[1] in _ASSETS:
-            return _asset(path[1], request)
-        role = self._role(request)
+    def _for_browser(self, handler: Callable[[Request], Response], request: Request) -> Response:
+        """Call a handler unless the request comes from another site, and show any refusal as a page."""
         try:
             self._access.require_own_name(request.headers)
             if request.method == "POST":
                 self._access.require_own_page(request.headers)
-                if path in (["login"], ["logout"]):
-                    return self._log_in(form.get("key", "").strip(), request) if path == ["login"] else _log_out()
-            if not role:
-                return render("login", {}, 401)
-            if isinstance(page := self._page(request, path, form, role), Response):
-                return page
-            return render(page[0], self._pages.frame() | page[1] | {"role": role, "keyed": bool(self._access.roles)})
+            return handler(request)
         except (Refusal, AdloomError) as error:
             status = 404 if isinstance(error, UsageError) else status_of(error)
             return render("error", {"status": status, "message": str(error)}, status)
 
-    def _page(self, request: Request, path: list[str], form: dict[str, str], role: Role) -> Response | tuple[str, dict]:
-        pages = self._pages
-        match request.method.replace("HEAD", "GET"), *path:
-            case "GET", "":
-                return "overview", pages.overview()
-            case "GET", "models", model:
-                return "model", pages.model(model)
-            case "GET", "models", model, "segments":
-                return "segments", pages.segments(model)
-            case "GET" | "POST", "models", model, "try":
-                page = pages.champion(model)
-                return "try", page | self._scoring.try_model(model, page, form if request.method == "POST" else None)
-            case "GET", "models", model, "approve" | "rollback" as action:
-                return "confirm", pages.champion(model) | {"action": action}
-            case "POST", "models", model, "approve" | "rollback" as action:
-                self._change(model, action, form, role)
-                return RedirectResponse(f"/models/{model}", 303)
-            case "GET", "runs", number if number.isdecimal() and len(number) < 10:
-                return "run", pages.run(int(number))
-            case "GET", "features":
-                page = pages.features()
-                return "features", page | self._scoring.look_up(page["views"], request.query_params)
-        raise Refusal(404, "There is no such page. Scores are at POST /v1/models/MODEL/predict.")
+    def _for_signed_in(self, handler: PageHandler, request: Request) -> Response:
+        """Like `_for_browser`, but ask for a key first, and render the handler's page inside the site's frame."""
 
-    def _change(self, model: str, action: str, form: dict[str, str], role: Role) -> None:
-        if role != "admin":
+        def respond(request: Request) -> Response:
+            role = role_of(request, self._access)
+            if role is None:
+                return render("login", {}, status=401)
+            page = handler(request)
+            if isinstance(page, Response):
+                return page
+            return render(page.template, self._frame(role) | page.values)
+
+        return self._for_browser(respond, request)
+
+    def _frame(self, role: Role) -> dict[str, Any]:
+        return self._pages.navigation() | {"role": role, "has_keys": bool(self._access.roles)}
+
+    def _unrouted(self, request: Request, error: Exception) -> Response:
+        if request.scope.get("route") in self._service_routes:
+            raise Refusal(405, "Use GET.", {"Allow": "GET, HEAD"})
+        return self._for_signed_in(_no_such_page, request)
+
+    # Handlers
+
+    def _sign_in(self, request: Request) -> Response:
+        return sign_in(request, self._access, key=_form_of(request).get("key", "").strip())
+
+    def _features(self, request: Request) -> Page:
+        lookup = None
+        view = request.query_params.get("view")
+        if view in self._pages.registry.views():
+            lookup = self._scoring.look_up(view, request.query_params.getlist("key"))
+        return self._pages.features(lookup)
+
+    def _run(self, request: Request) -> Page:
+        run_id = request.path_params["run_id"]
+        if not run_id.isdecimal() or len(run_id) > LONGEST_RUN_ID:
+            raise Refusal(404, NO_SUCH_PAGE)
+        return self._pages.run(int(run_id))
+
+    def _try_model(self, request: Request) -> Page:
+        model = self._pages.model_card(_model_of(request))
+        form = _form_of(request)
+        attempt = None
+        if request.method == "POST" and model.champion and model.manifest:
+            attempt = self._scoring.try_version(model.champion, model.manifest, form)
+        return Page("try", {"model": model, "form": form, "attempt": attempt})
+
+    def _approve(self, request: Request) -> Response:
+        model = _model_of(request)
+        transitions.approve(self._pages.registry, model, reason=self._confirmed_reason(request), who=AUDIT_NAME)
+        return RedirectResponse(f"/models/{model}", 303)
+
+    def _roll_back(self, request: Request) -> Response:
+        model = _model_of(request)
+        transitions.roll_back(self._pages.registry, model, reason=self._confirmed_reason(request), who=AUDIT_NAME)
+        return RedirectResponse(f"/models/{model}", 303)
+
+    def _confirmed_reason(self, request: Request) -> str:
+        """Return the reason on a confirmation form, if an admin has sent it and the model is still as it showed."""
+        if role_of(request, self._access) != "admin":
             raise Refusal(403, f"A scoring key can look, but not approve or roll back. That takes a key of {ADMIN}.")
-        if form.get("state") != self._pages.champion(model)["state"]:  # also what stops a second click
+        model = _model_of(request)
+        form = _form_of(request)
+        if form.get("state") != self._pages.model_card(model).state:  # this also stops a second click
             raise Refusal(409, f'"{model}" has changed since that page was shown, so nothing was done. Look again.')
-        reason = form.get("reason", "")[:1000].replace("\0", "")
-        if action == "approve":
-            transitions.approve(self._registry, model, reason, who="the dashboard")
-        else:
-            transitions.roll_back(self._registry, model, None, reason, who="the dashboard")
-
-    def _role(self, request: Request) -> Role | None:
-        if not self._access.roles:
-            return "admin"
-        return self._access.role_of(bearer(request.headers) or request.cookies.get(COOKIE, ""))
-
-    def _log_in(self, key: str, request: Request) -> Response:
-        if not self._access.role_of(key):
-            return render("login", {"wrong": True}, 401)
-        response, secure = RedirectResponse("/", 303), request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(COOKIE, key, httponly=True, samesite="strict", secure=secure)
-        return response
+        return form.get("reason", "")[:LONGEST_REASON].replace("\0", "")  # Postgres stores no NUL
 
 
-def _log_out() -> Response:
-    response = RedirectResponse("/", 303)
-    response.delete_cookie(COOKIE)
-    return response
+async def _read_request(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    """Read every body within the same limits as under /v1, and answer an error that no page shows with JSON."""
+    try:
+        body = await body_of(request)
+        request.scope[_FORM] = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+        request.scope["path"] = "/" + request.scope["path"].strip("/")
+        return await call_next(request)
+    except Exception as error:
+        return error_response(error)
 
 
-def _asset(name: str, request: Request) -> Response:
-    headers, kind = {"Cache-Control": "max-age=3600", "Vary": "Accept-Encoding"}, _TYPES[Path(name).suffix]
-    if "gzip" in request.headers.get("accept-encoding", ""):
-        return Response(_compressed(name), headers=headers | {"Content-Encoding": "gzip"}, media_type=kind)
-    return Response(_ASSETS[name].read_bytes(), headers=headers, media_type=kind)
+def _form_of(request: Request) -> dict[str, str]:
+    return request.scope[_FORM]
 
 
-@cache
-def _compressed(name: str) -> bytes:
-    return gzip.compress(_ASSETS[name].read_bytes(), 3)
+def _model_of(request: Request) -> str:
+    return request.path_params["model"]
+
+
+def _no_such_page(request: Request) -> Page:
+    raise Refusal(404, NO_SUCH_PAGE)

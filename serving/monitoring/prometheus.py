@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import Metric
@@ -14,6 +15,8 @@ from ...trainers.manifest import Manifest
 from ...trainers.profile import MISSING, SCORE_EDGES, UNSEEN
 from . import counts as names
 from .health import Health
+
+Labels = dict[str, Any]
 
 _FAMILIES = {
     "counter": {
@@ -45,37 +48,46 @@ _FAMILIES = {
 
 
 class Samples:
+    """The samples of one scrape, as a collector for prometheus_client."""
+
     def __init__(self) -> None:
         self._metrics = {
-            name: Metric(f"adloom_{name}", about, kind)
-            for kind, own in _FAMILIES.items()
-            for name, about in own.items()
+            name: Metric(f"adloom_{name}", help_text, kind)
+            for kind, families in _FAMILIES.items()
+            for name, help_text in families.items()
         }
 
     def add(self, name: str, value: float | None, suffix: str = "", **labels: object) -> None:
+        """Add a sample, unless its value is None."""
+        if value is None:
+            return
         metric = self._metrics[name]
-        if value is not None:
-            suffix = "_total" if metric.type == "counter" else suffix
-            metric.add_sample(metric.name + suffix, {key: str(label) for key, label in labels.items()}, value)
+        if metric.type == "counter":
+            suffix = "_total"
+        metric.add_sample(metric.name + suffix, {key: str(label) for key, label in labels.items()}, value)
 
-    def histogram(self, name: str, edges: Sequence[float], bins: Sequence[float], total: float, own: dict) -> None:
+    def add_histogram(
+        self, name: str, edges: Sequence[float], bins: Sequence[float], total: float, labels: Labels
+    ) -> None:
         for edge, below in zip([*edges, "+Inf"], accumulate(bins), strict=True):
-            self.add(name, below, "_bucket", **own, le=edge)
-        self.add(name, sum(bins), "_count", **own)
-        self.add(name, total, "_sum", **own)
+            self.add(name, below, "_bucket", **labels, le=edge)
+        self.add(name, sum(bins), "_count", **labels)
+        self.add(name, total, "_sum", **labels)
 
     def collect(self) -> list[Metric]:
         return list(self._metrics.values())
 
 
 def exposition(registry: Registry, deployment: str, manifest: Callable[[str, int], Manifest | None]) -> bytes:
-    samples, now, replicas = Samples(), datetime.now(UTC), registry.replicas(deployment)
+    """Return the text of /metrics. `manifest` gives that of a model's version, if it can be read."""
+    samples = Samples()
+    now = datetime.now(UTC)
     for model, aliases in registry.aliases().items():
         samples.add("runs_without_promotion", registry.runs_without_promotion(model), model=model)
         samples.add("canary_share", aliases.rollout.share / 100 if aliases.rollout else 0, model=model)
         if champion := registry.champion(model):
-            serving = sum(models[model].champion == champion.number for models in replicas if model in models)
-            samples.add("replicas", serving, model=model)
+            replicas = registry.replicas_of(deployment, model)
+            samples.add("replicas", sum(replica.champion == champion.number for replica in replicas), model=model)
             samples.add("champion_version", champion.number, model=model)
             samples.add("champion_age_seconds", (now - champion.created_at).total_seconds(), model=model)
         for number, counts in lifetime_counts(registry, model, aliases.served).items():
@@ -90,23 +102,26 @@ def exposition(registry: Registry, deployment: str, manifest: Callable[[str, int
     return generate_latest(collector)
 
 
-def _add_traffic(samples: Samples, counts: Counts, manifest: Manifest | None, own: dict) -> None:
+def _add_traffic(samples: Samples, counts: Counts, manifest: Manifest | None, labels: Labels) -> None:
     # An error's series must exist before the first one, or `rate` would miss it.
-    for status, (count,) in ({"500": [0], "503": [0]} | names.named(counts, names.STATUS)).items():
-        samples.add("requests", count, **own, status=status)
-    samples.add("rows", counts[names.ROWS][0], **own)
-    samples.add("requests_without_features", counts[names.WITHOUT_FEATURES][0], **own)
-    samples.add("saturated_requests", counts[names.SATURATED][0], **own)
-    samples.histogram("request_seconds", names.LATENCY_EDGES, counts[names.LATENCY], counts[names.LATENCY_SUM][0], own)
-    samples.histogram("score", SCORE_EDGES.tolist(), counts[names.SCORES], counts[names.SCORE_SUM][0], own)
+    statuses = {"500": [0], "503": [0]} | names.named(counts, names.STATUS)
+    for status, (count,) in statuses.items():
+        samples.add("requests", count, **labels, status=status)
+    samples.add("rows", counts[names.ROWS][0], **labels)
+    samples.add("requests_without_features", counts[names.WITHOUT_FEATURES][0], **labels)
+    samples.add("saturated_requests", counts[names.SATURATED][0], **labels)
+    samples.add_histogram(
+        "request_seconds", names.LATENCY_EDGES, counts[names.LATENCY], counts[names.LATENCY_SUM][0], labels
+    )
+    samples.add_histogram("score", SCORE_EDGES.tolist(), counts[names.SCORES], counts[names.SCORE_SUM][0], labels)
     for field, bins in names.named(counts, names.FIELD).items():
-        samples.add("values", sum(bins), **own, field=field)
-        samples.add("missing_values", bins[MISSING], **own, field=field)
+        samples.add("values", sum(bins), **labels, field=field)
+        samples.add("missing_values", bins[MISSING], **labels, field=field)
         if manifest and field not in manifest.shape.numeric:
-            samples.add("unseen_values", bins[UNSEEN], **own, field=field)
+            samples.add("unseen_values", bins[UNSEEN], **labels, field=field)
     for view, (found, unknown) in names.named(counts, names.LOOKUPS).items():
-        samples.add("lookups", found + unknown, **own, view=view)
-        samples.add("unknown_entities", unknown, **own, view=view)
+        samples.add("lookups", found + unknown, **labels, view=view)
+        samples.add("unknown_entities", unknown, **labels, view=view)
 
 
 def _add_health(samples: Samples, health: Health, model: str) -> None:

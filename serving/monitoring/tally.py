@@ -12,10 +12,14 @@ from . import counts as names
 class Tally:
     def __init__(self, bundle: Bundle) -> None:
         self.spread = Spread(bundle.manifest.profile.edges, bundle.encoder)
-        self.lookups = {view: [0, 0] for view in bundle.manifest.recipe.views}
-        self.rows = self.without_features = self.saturated = 0
-        self._fields, self._statuses = bundle.fields.names, Counter[int]()
-        self._latency, self._seconds = [0] * (len(names.LATENCY_EDGES) + 1), 0.0
+        self.lookups = {view: [0, 0] for view in bundle.manifest.recipe.views}  # [found, unknown]
+        self.rows = 0
+        self.without_features = 0  # requests that were scored while the feature store did not answer
+        self.saturated = 0  # requests that found their replica over half full
+        self._fields = bundle.fields.names
+        self._statuses = Counter[int]()
+        self._latency = [0] * (len(names.LATENCY_EDGES) + 1)
+        self._seconds = 0.0
 
     def answered(self, rows: int, seconds: float) -> None:
         self._statuses[200] += 1
@@ -27,6 +31,7 @@ class Tally:
         self._statuses[status] += 1
 
     def counts(self) -> Counts:
+        """Return a copy of all the counts so far. A request may add a status meanwhile, so those are listed first."""
         return {
             names.ROWS: [self.rows],
             names.WITHOUT_FEATURES: [self.without_features],

@@ -62,3 +62,28 @@ def test_a_large_body_may_take_longer_but_a_trickle_may_not(monkeypatch):
     assert len(read_slowly(b" " * (1 << 20), 5, monkeypatch)) == 5 << 20
     with pytest.raises(Refusal, match="stalled"):
         read_slowly(b" ", 5, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "words"),
+    [
+        ("POST", "/metrics", 405, '{"error":"Use GET."}'),
+        ("GET", "/healthz/", 200, "alive"),
+        ("HEAD", "/", 200, ""),
+        ("PUT", "/features", 404, "no such page"),
+        ("GET", "/nothing", 404, "no such page"),
+        ("GET", "/static/nothing.js", 404, "no such page"),
+        ("GET", "/runs/" + "9" * 30, 404, "no such page"),
+        ("GET", "/static/app.js", 200, "use strict"),
+    ],
+)
+def test_the_console_answers_programs_with_json_and_people_with_a_page(folder, method, path, status, words):
+    response = folder.configure().serve().request(method, path)
+    assert response.status_code == status and words in response.text
+
+
+def test_without_a_key_the_console_does_not_say_which_pages_exist(folder, monkeypatch):
+    monkeypatch.setenv("ADLOOM_API_KEYS", "a-key-that-can-score")
+    client = folder.configure().serve()
+    assert [client.get(path).status_code for path in ("/features", "/nothing", "/static/app.css")] == [401, 401, 200]
+    assert client.post("/login", content=b" " * (9 << 20)).status_code == 413
