@@ -10,6 +10,8 @@ import pytest
 from adloom.features.settings import Classes, Fields, Source
 from adloom.features.sources import columns
 from adloom.features.sources.reading import SourceFile
+from adloom.features.values.labels import click_labels, segment_labels
+from adloom.features.values.times import instants
 from adloom.infra.errors import DataRefused
 
 FIELDS = Fields(numeric=("x",), categorical=("c",))
@@ -89,22 +91,22 @@ def test_broken_xc_text_is_refused(folder, text, message):
 def test_times_are_instants_and_no_zone_means_utc():
     spellings = ["2026-01-02T10:00:00+02:00", "2026-01-02 08:00", "2026-01-02T08:00:00.000Z", "2026-01-02 08:00:00"]
     eight = datetime(2026, 1, 2, 8, tzinfo=UTC)
-    assert set(columns.instants(None, pl.Series(spellings))[0]) == {eight}
-    assert columns.instants("%y%m%d%H", pl.Series([26010208]))[0][0] == eight
-    assert columns.instants("epoch_ms", pl.Series([int(eight.timestamp() * 1000)]))[0][0] == eight
-    assert columns.instants(None, pl.Series([eight]).dt.convert_time_zone("Asia/Tokyo"))[0][0] == eight
-    assert columns.instants(None, pl.Series(["01/02/2026", "26-01-02", "1767340800", None]))[1].all()
+    assert set(instants(None, pl.Series(spellings))[0]) == {eight}
+    assert instants("%y%m%d%H", pl.Series([26010208]))[0][0] == eight
+    assert instants("epoch_ms", pl.Series([int(eight.timestamp() * 1000)]))[0][0] == eight
+    assert instants(None, pl.Series([eight]).dt.convert_time_zone("Asia/Tokyo"))[0][0] == eight
+    assert instants(None, pl.Series(["01/02/2026", "26-01-02", "1767340800", None]))[1].all()
 
 
 def test_a_null_or_third_label_is_never_read_as_zero():
-    values, bad = columns.click_labels(Classes(positive="yes", negative="no"), pl.Series(["Yes", " no", None, "maybe"]))
+    values, bad = click_labels(Classes(positive="yes", negative="no"), pl.Series(["Yes", " no", None, "maybe"]))
     assert values.to_list() == [1, 0, None, None]
     assert bad.to_list() == [False, False, True, True]
 
 
 def test_lists_may_be_real_lists_or_delimited_text():
     for raw in (pl.Series([["a", "7"], [], None]), pl.Series(["a| 7.0|a", "", None])):
-        assert columns.segment_labels(raw)[0].to_list() == [["a", "7"], [], []]
+        assert segment_labels(raw)[0].to_list() == [["a", "7"], [], []]
 
 
 def test_a_refused_file_leaves_arrows_threads_no_python_object_to_free(folder, monkeypatch):

@@ -108,7 +108,7 @@ def test_a_stale_feed_is_refused(folder, clicks):
 
 def test_a_split_may_be_by_duration(folder, clicks):
     report = folder.model(clicks(), timestamp="t", split={"holdout": "6h", "validation": "2h"}).train()
-    assert report.metrics["rows"] == 360 and folder.load().bundle.manifest.epochs[0]["rows"] == 4000 - 480
+    assert report.metrics["rows"] == 360 and folder.load().bundle.manifest.epochs[0].rows == 4000 - 480
 
 
 def test_clicks_from_a_later_log_label_their_rows_and_the_newest_hours_are_left_out(folder, clicks):

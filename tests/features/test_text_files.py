@@ -228,6 +228,14 @@ def test_another_format_is_refused_by_name(folder, name, content, words):
         read(folder, name, content)
 
 
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["NULL", "top", "a^b"])])
+def test_null_markers_and_list_spellings_apply_to_parquet_text_of_any_type(folder, dtype):
+    frame = pl.DataFrame({"c": ["top", "NULL"], "tags": ["a^b", "NULL"]}).cast(dtype)
+    fields = Fields(categorical=("c",), lists=("tags",))
+    rows = read(folder, "a.parquet", frame, fields, null_values=["NULL"], lists={"tags": "^"})
+    assert [(c, [item["key"] for item in tags]) for c, tags in rows] == [("top", ["a", "b"]), (None, [])]
+
+
 def test_a_key_that_first_comes_late_in_json_lines_is_a_column(folder, monkeypatch):
     monkeypatch.setattr(json_lines, "BLOCK_CHARACTERS", 20)
     monkeypatch.setattr(json_lines, "SAMPLE_CHARACTERS", 20)

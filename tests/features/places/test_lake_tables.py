@@ -237,7 +237,7 @@ def test_a_model_trains_on_a_table_records_its_snapshot_and_scores_it(folder, cl
     (run,) = folder.registry.runs("m", 1)
     assert f"{len(kept):,} rows of Delta version 1" in [step.result for step in run.steps]
     model, path = folder.load(), str(folder.root / "table")
-    assert model.bundle.manifest.lineage["snapshots"] == {path: "Delta version 1"}
+    assert model.bundle.manifest.lineage.snapshots == {path: "Delta version 1"}
     with chdir(folder.root):
         assert pl.concat(score_tables(model, path)).to_series(-1).to_list() == pytest.approx(model.predict(kept))
         assert evaluate_files(model, path)["rows"] == len(kept)

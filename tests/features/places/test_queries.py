@@ -206,7 +206,7 @@ def test_a_run_reads_a_model_its_log_and_its_view_once_and_stores_no_address(war
 
     assert folder.train().outcome == "trained"
     reads = [sql for sql in warehouse.statements if sql.startswith("SELECT *") and "0 = 1" not in sql]
-    assert len(reads) == len(warehouse.unloads()) == len(folder.load().bundle.manifest.lineage["snapshots"]) == 3
+    assert len(reads) == len(warehouse.unloads()) == len(folder.load().bundle.manifest.lineage.snapshots) == 3
     assert not any(b"secret-name" in file.read_bytes() for file in folder.root.glob(".adloom/**/*") if file.is_file())
 
     end = twelve_days.filter(y=1)["t"].max() - timedelta(hours=1)

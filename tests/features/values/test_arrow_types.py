@@ -175,7 +175,7 @@ def test_spark_vectors_may_be_sparse_or_dense_in_each_row():
 
 def learnt(rows, **inputs):
     table = Table.model_validate({"source": "a.parquet", "task": "segments", "label": "y", **inputs})
-    return read_frame(rows, table_columns(table, {}), Derivation(), ())
+    return read_frame(rows, table_columns(table, {}, "sets"), Derivation(), ())
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from adloom.features.keys import key_column
 from adloom.features.settings import Source
 from adloom.features.sources.reading import SourceFile
 from adloom.features.sources.sql import Formula
+from adloom.features.sources.sql_uses import Use, uses_of
 from adloom.infra.errors import DataRefused
 
 LARGE = 2**64 + 1
@@ -38,6 +39,35 @@ def keys(sql, a, sample=None):
 def test_seven_is_written_one_way_whatever_its_type_and_the_first_rows(sql, expected):
     for sample in (["1"], ["1.5"], [1], [1.5]):
         assert [keys(sql, [seven], sample)[0] for seven in ("7", "7.0", 7, 7.0)] == [expected] * 4, sample
+
+
+@pytest.mark.parametrize(
+    ("sql", "use"),
+    [
+        ("COALESCE(a, b)", Use.RESULT),
+        ("CASE WHEN a IS NULL THEN b ELSE a END", Use.RESULT),
+        ("CAST(a AS VARCHAR)", Use.SPELLED),
+        ("CONCAT(a, b)", Use.SPELLED),
+        ("a || b", Use.SPELLED),
+        ("UPPER(a)", Use.SPELLED),
+        ("LOWER(a)", Use.SPELLED),
+        ("COALESCE(a, 'none')", Use.SPELLED),
+        ("CASE WHEN b THEN a ELSE 'none' END", Use.SPELLED),
+        ("CONCAT('s', a % 7)", Use.COMPUTED_AND_SPELLED),
+        ("CONCAT('s', FLOOR(a))", Use.ROUNDED_AND_SPELLED),
+        ("CONCAT('s', CEIL(a))", Use.ROUNDED_AND_SPELLED),
+        ("CONCAT('s', ROUND(a, 1))", Use.ROUNDED_AND_SPELLED),
+        ("LEFT(a, 2)", Use.TEXT),
+        ("CAST(a AS BOOLEAN)", Use.CONDITION),
+        ("a = TRUE", Use.CONDITION),
+        ("CASE WHEN a AND b THEN 1 ELSE 0 END", Use.CONDITION),
+        ("CASE WHEN a OR b THEN 1 ELSE 0 END", Use.CONDITION),
+        ("a / 100", Use.OTHER),
+    ],
+)
+def test_polars_expression_tree_still_shows_each_use_of_a_column(sql, use):
+    """Polars may change the tree's JSON in any release, and a pattern that stops matching raises no error."""
+    assert uses_of(pl.sql_expr(sql))["a"] == {use}
 
 
 @pytest.mark.parametrize("sample", [["1"], ["1.5"], ["a"], [1.5]])

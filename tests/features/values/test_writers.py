@@ -19,6 +19,7 @@ from adloom.features.sources.columns import LABEL, TIME, table_columns
 from adloom.features.sources.derivation import Derivation
 from adloom.features.sources.frames import read_frame
 from adloom.features.sources.reading import SourceFile
+from adloom.trainers.tasks import task_named
 
 ROWS = 40
 SCHEMA = pa.schema(
@@ -172,7 +173,9 @@ def test_a_file_gives_the_rows_that_were_written(tmp_path, name, write, keys):
         rows, path = draw_rows(seed), tmp_path / f"{seed}-{name}"
         write(pa.Table.from_pylist(rows, SCHEMA), path)
         table = settings(path, **keys)
-        typed = pl.concat(SourceFile(path, table.source).strictly_typed(table_columns(table, {})))
+        typed = pl.concat(
+            SourceFile(path, table.source).strictly_typed(table_columns(table, {}, task_named(table.task).label_kind))
+        )
         assert typed.to_dicts() == [meant(row) for row in rows]
 
 
@@ -182,5 +185,7 @@ def test_a_frame_gives_the_rows_that_it_was_made_from(library):
     for seed in range(3):
         rows = draw_rows(seed)
         frame = FRAMES[library](pa.Table.from_pylist(rows, SCHEMA))
-        typed = read_frame(frame, table_columns(table, {}), Derivation.of(table.source), ())
+        typed = read_frame(
+            frame, table_columns(table, {}, task_named(table.task).label_kind), Derivation.of(table.source), ()
+        )
         assert typed.to_dicts() == [meant(row) for row in rows]
