@@ -133,7 +133,7 @@ class SourceFile(StoredFile):
         for raw in prefetch(self.raw(list(dict.fromkeys(wanted)))):
             kept = raw
             if keep and time:
-                times, _ = time.typed(raw[time.name])
+                times = time.typed(raw[time.name]).values
                 kept = raw.filter(keep(times))
             frame, misfits = convert(kept, ordinary)
             typed_columns = frame.get_columns()
@@ -234,7 +234,7 @@ def convert(raw: pl.DataFrame, columns: Sequence[Column]) -> tuple[pl.DataFrame,
     """Give each column its type and its `target` name, and describe the values that do not fit."""
 
     def type_column(column: Column) -> Typed:
-        return Typed(*column.typed(raw[column.name]))
+        return column.typed(raw[column.name])
 
     mapper = thread_map if len(raw) > _MIN_ROWS_FOR_THREADS else map
     typed_columns: dict[str, pl.Series] = {}

@@ -9,56 +9,68 @@ from ...features.values.numbers import MISSING_NUMBERS
 from ...infra.errors import DataRefused
 from .kinds import MOSTLY_DECIMALS, kind_of
 
-_WITH_UNIT = r"^([$€£¥] ?-?[\d.,]+|-?[\d,]*[\d.,]\d ?([%$€£¥]|\p{L}{1,3}))$"
+_WITH_UNIT = r"^([$€£¥] ?-?[\d.,]+|-?[\d,]*[\d.,]\d ?([%$€£¥]|\p{L}{1,3}))$"  # $1.50, 12.5% or 0.4 USD
+_WITH_POINT = r"^[-+]?\d*(\.\d+|(\.\d{3})+)$"
 _IP_ADDRESS = r"^\d+(\.\d+){3}$"
 
 
-def number_spellings(sample: pl.DataFrame, source: Source, is_delimited: bool) -> dict[str, NumberMarks]:
+def guess_number_marks(sample: pl.DataFrame, source: Source, *, is_delimited: bool) -> dict[str, NumberMarks]:
     """Give the source's `numbers`. A column that reads two ways follows the file's others, or is refused."""
     texts = {text.name: _filled(text) for text in sample.select(pl.col(pl.String))}
-    readings = {name: _readings(text, source.path) for name, text in texts.items()}
-    # What the columns that read only one way say about the file.
-    shown = [own[0] for name, own in readings.items() if len(own) == 1 and texts[name].str.contains("[.,]").any()]
-    with_commas: list[NumberMarks] = [marks for marks in DECIMAL_COMMAS if is_delimited and marks in shown]
-    has_points = any(marks not in DECIMAL_COMMAS for marks in shown)
+    candidates_by_column = {name: _fitting_marks(text, source.path) for name, text in texts.items()}
 
-    spelled: dict[str, NumberMarks] = {}
-    for name, own in readings.items():
-        if len(own) == 1:
-            spelled[name] = own[0]
-        elif own and with_commas and not has_points:
-            spelled[name] = "1.234,5"
-        elif own and not with_commas and (has_points or (own[0] == PLAIN and source.separator != ";")):
-            spelled[name] = own[0]
-        elif own:
+    # The columns that have a mark, and read only one way, show how the file writes numbers.
+    evidence = [
+        candidates[0]
+        for name, candidates in candidates_by_column.items()
+        if len(candidates) == 1 and texts[name].str.contains("[.,]").any()
+    ]
+    decimal_commas: list[NumberMarks] = [marks for marks in DECIMAL_COMMAS if is_delimited and marks in evidence]
+    has_decimal_points = any(marks not in DECIMAL_COMMAS for marks in evidence)
+
+    marks_by_column: dict[str, NumberMarks] = {}
+    for name, candidates in candidates_by_column.items():
+        if not candidates:
+            continue
+        # Without evidence, 4.387 is plain, except between the semicolons that go with decimal commas.
+        is_plain_by_default = candidates[0] == PLAIN and source.separator != ";"
+        if len(candidates) == 1:
+            marks_by_column[name] = candidates[0]
+        elif decimal_commas and not has_decimal_points:
+            marks_by_column[name] = "1.234,5"
+        elif not decimal_commas and (has_decimal_points or is_plain_by_default):
+            marks_by_column[name] = candidates[0]
+        else:
             raise _unclear(texts[name], source.path, "where the mark may be for decimals or thousands")
-    if not with_commas:
-        return {name: marks for name, marks in spelled.items() if marks != PLAIN}
-    return _beside_decimal_commas(texts, spelled, with_commas[0])
+
+    if decimal_commas:
+        return _beside_decimal_commas(texts, marks_by_column, usual_marks=decimal_commas[0])
+    return {name: marks for name, marks in marks_by_column.items() if marks != PLAIN}
 
 
 def _beside_decimal_commas(
-    texts: dict[str, pl.Series], spelled: dict[str, NumberMarks], usual: NumberMarks
+    texts: dict[str, pl.Series], marks_by_column: dict[str, NumberMarks], usual_marks: NumberMarks
 ) -> dict[str, NumberMarks]:
     """Say what a point means in each column that has one. Whole numbers may yet get one, when they pass 999."""
     stated: dict[str, NumberMarks] = {}
     for name, text in texts.items():
-        marks = spelled.get(name)
+        marks = marks_by_column.get(name)
         if marks not in (None, PLAIN):
             stated[name] = marks
-        elif text.str.contains(r"^[-+]?\d*(\.\d+|(\.\d{3})+)$").any():
+        elif text.str.contains(_WITH_POINT).any():
             stated[name] = PLAIN
         elif marks and kind_of(text) == "numeric":
-            stated[name] = usual
+            stated[name] = usual_marks
     return stated
 
 
 def _filled(text: pl.Series) -> pl.Series:
+    """Keep the values that would not be missing in a column of numbers."""
     text = text.drop_nulls().str.strip_chars()
     return text.filter(~text.str.to_lowercase().is_in(MISSING_NUMBERS))
 
 
-def _readings(text: pl.Series, place: str) -> list[NumberMarks]:
+def _fitting_marks(text: pl.Series, place: str) -> list[NumberMarks]:
     """List the ways of writing numbers that fit a column, one for each distinct result. Words have none."""
     if text.is_empty() or text.str.contains(_IP_ADDRESS).all():
         return []
@@ -70,15 +82,15 @@ def _readings(text: pl.Series, place: str) -> list[NumberMarks]:
     candidates: list[NumberMarks] = [PLAIN, "1,234.5", "1.234,5", "1'234.5"]
     if written.str.contains(r"\s").any():
         candidates = ["1 234,5"]
-    results: dict[NumberMarks, pl.Series] = {}
+    plain_by_marks: dict[NumberMarks, pl.Series] = {}
     for marks in candidates:
         if is_written_as(marks, written).all():
-            plain, _ = plain_numbers(marks, written)
-            if not any(plain.equals(other) for other in results.values()):
-                results[marks] = plain
-    if not results:
+            plain = plain_numbers(marks, written).values
+            if not any(plain.equals(other) for other in plain_by_marks.values()):
+                plain_by_marks[marks] = plain
+    if not plain_by_marks:
         raise _unclear(written, place, "among numbers that are written another way")
-    return list(results)
+    return list(plain_by_marks)
 
 
 def _unclear(text: pl.Series, place: str, doubt: str) -> DataRefused:

@@ -19,10 +19,11 @@ from adloom.features.settings import Source
 from adloom.features.sources.columns import LABEL, TIME, table_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.scaffold import sampling
+from adloom.flows.scaffold.column_names import is_id_name
 from adloom.flows.scaffold.inspection import Request, inspect
-from adloom.flows.scaffold.kinds import is_id_name
 from adloom.flows.scaffold.writing import add_model, summary
 from adloom.infra.errors import DataRefused
+from adloom.trainers.tasks import task_named
 
 ROWS = 120
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -56,7 +57,13 @@ def init(folder, content, name="a.csv", **options):
     draft = inspect(Request(str(file), name="m", **options))
     add_model(str(folder.root), draft)
     model = folder.project.settings.models["m"]
-    return model, pl.concat(SourceFile(file, model.source).strictly_typed(table_columns(model, {}))), draft
+    return (
+        model,
+        pl.concat(
+            SourceFile(file, model.source).strictly_typed(table_columns(model, {}, task_named(model.task).label_kind))
+        ),
+        draft,
+    )
 
 
 def keys_in(lists):
