@@ -16,7 +16,7 @@ from .steps.changes import look_for_changes
 from .steps.dataset import encode
 from .steps.gate import gate, rivals_of
 from .steps.materialize import materialize
-from .steps.roll_out import keep_champion, roll_out
+from .steps.roll_out import crown, keep_champion, roll_out
 from .steps.run import Run
 from .steps.sources import fingerprint_of
 from .steps.split import Parts, split_and_join
@@ -56,6 +56,20 @@ def quick_train(run: Run) -> RunReport:
     if version.auc is None:
         advice = ["The holdout does not hold both classes, so its AUC is undefined. Add data, or raise split.holdout."]
     return RunReport(run.model.name, version.number, "trained", advice, version.metrics)
+
+
+def retrain_without_serving(run: Run) -> RunReport:
+    """Retrain in this process, and let the gate alone choose the champion. `adloom backtest` replays runs with this."""
+    fingerprint = fingerprint_of(run.model)
+    if known_outcome := look_for_changes(run.model, run.record, fingerprint):
+        return known_outcome
+    rivals = rivals_of(run.model)
+    parts = prepare(run, rivals)
+    challenger = train(run, parts, fingerprint, IN_PROCESS)
+    verdict = judge(run, parts, challenger, rivals)
+    if verdict.passed:
+        crown(run.model, run.record, challenger, verdict)
+    return RunReport(run.model.name, challenger.number, verdict.outcome, verdict.reasons, challenger.metrics)
 
 
 def promote_stored(run: Run, engines: Engines, which: str, force: bool, reason: str) -> RunReport:

@@ -136,8 +136,10 @@ class Folder:
             api, console = Api(self.versions, access), Console(workspace, "test", access, addresses.url, addresses.key)
 
             async def application(scope, receive, send):
-                handler = api if scope["path"].startswith("/v1") else console
-                await (await handler(Request(scope, receive)))(scope, receive, send)
+                if scope["path"].startswith("/v1"):
+                    await (await api(Request(scope, receive)))(scope, receive, send)
+                else:
+                    await console.app(scope, receive, send)
 
             server = uvicorn.Server(uvicorn.Config(application, port=port, lifespan="off", log_level="critical"))
             threading.Thread(target=server.run, daemon=True).start()

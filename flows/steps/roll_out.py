@@ -13,7 +13,7 @@ from ...features.sources.snapshot import scan_snapshot, thinned
 from ...features.store.lookup import Lookups
 from ...infra import progress
 from ...infra.errors import Unreachable
-from ...infra.registry import Outcome, RunReport, Version
+from ...infra.registry import Outcome, RunReport, Version, transitions
 from ...infra.registry.locks import MATERIALIZING
 from ...trainers.bundle import Bundle, bundle_of
 from ..engines.owner import Addresses
@@ -76,6 +76,13 @@ def roll_out(
     except Stopped as stop:
         return keep_champion(model, version, "rolled_back", [str(stop)])
     return RunReport(model.name, version.number, "promoted", verdict.reasons + notes, version.metrics)
+
+
+def crown(model: ModelSpec, record: RunRecord, version: Version, verdict: Verdict) -> None:
+    """Make a version the champion with no rollout, in a registry that no replica follows."""
+    transitions.begin_rollout(model.registry, version, record.id)
+    reason = " ".join(verdict.reasons)
+    transitions.promote(model.registry, version, replaces=verdict.champion, anchors=verdict.clear_win, reason=reason)
 
 
 def keep_champion(model: ModelSpec, version: Version, outcome: Outcome, reasons: list[str]) -> RunReport:
