@@ -12,10 +12,11 @@ from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry, RunReport, transitions
 from ...infra.workspace import PROJECT_FILE
 from ..engines.owner import Engines
+from ..operations.rollback import roll_back
 from ..orchestration.launch import run_flow
 from ..project.settings import Project
 from ..reports import describe
-from ..service.up import roll_back, serving, stay_up
+from ..service.up import serving, stay_up
 from .simulator import simulate
 
 EXAMPLE = Path(__file__).with_name(PROJECT_FILE)

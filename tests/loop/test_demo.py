@@ -23,8 +23,8 @@ import pytest
 
 from adloom.flows.engines.addresses import local_up
 from adloom.flows.engines.owner import Engines
+from adloom.flows.operations.rollback import roll_back
 from adloom.flows.pipelines import promote_stored
-from adloom.flows.service.up import roll_back
 from adloom.flows.steps.run import execute_run
 from adloom.infra.ray_node import free_port
 

@@ -136,7 +136,7 @@ def test_a_schedule_ships_a_model_across_the_machines_and_every_replica_serves_i
     file.write_text(text + f"    schedule: '{now.tm_min} {now.tm_hour} * * *'\n")
     (run,) = until(lambda: [run for run in stack_up.registry.runs("m", 1) if run.outcome], 420)
     assert run.outcome == "promoted", run.reasons
-    assert [models["m"]["champion"] for models in stack_up.registry.replicas(UP)] == [1, 1]
+    assert [models["m"].champion for models in stack_up.registry.replicas(UP)] == [1, 1]
     assert len(machines_with(stack_up.compose, ":scoring")) == 2
     expected = stack_up.folder.load().predict(pl.DataFrame(BODY["rows"])).tolist()
     assert all(

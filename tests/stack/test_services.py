@@ -13,8 +13,8 @@ import pytest
 from stack_servers import Server, answers_at
 
 from adloom.flows.monitoring.checkup import check_up
+from adloom.flows.operations.rollback import roll_back
 from adloom.flows.pipelines import quick_train
-from adloom.flows.service.up import roll_back
 from adloom.flows.steps.run import execute_run
 from adloom.infra.errors import AdloomError, Busy
 from adloom.infra.ray_node import free_port
