@@ -1,7 +1,7 @@
 """The settings that describe a model's labelled rows: their source, inputs, label and split."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
@@ -83,7 +83,8 @@ def _respelling_formulas(name: str) -> dict[str, NumberMarks]:
 class Table(Fields):
     """A model's labelled rows. Its inputs are listed under the keys that it has from `Fields`."""
 
-    task: Annotated[Literal["click", "segments"], Affects(Effect.LABEL)] = "click"
+    # A name in `trainers.tasks`, which only the folders above this one look up.
+    task: Annotated[str, Affects(Effect.LABEL)] = "click"
     source: Annotated[Source, DoesNotAffect(Effect.WARM_START)]
     label: Annotated[ColumnOrLog, Affects(Effect.LABEL)]
     label_delay: Duration | None = None  # younger rows are left out
@@ -134,8 +135,6 @@ class Table(Fields):
             raise ValueError(
                 "a label log, label_delay, a split by duration, window, exclude and max_age need a timestamp"
             )
-        if self.task != ("segments" if self.label_entities else "click" if not self.label_column else self.task):
-            raise ValueError("a label log is for click models, and label_entities for segment models")
         return self
 
     @model_validator(mode="after")

@@ -3,20 +3,21 @@
 import dataclasses
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ...features.settings import Instant, LabelLog, Table, View, entity_columns
+from ...features.settings import Instant, Table, View, entity_columns
 from ...features.settings.effects import AFFECTS_NOTHING_STORED, Effect, settings_affecting
 from ...infra.durations import Duration
 from ...infra.errors import UsageError
 from ...infra.settings import Name, Section, reject_unknown, suggest
 from ...infra.workspace import Workspace
 from ...serving.settings import Export, MonitorSettings, ServingSettings, WithoutFeatures
-from ...trainers.settings import Architecture, Backbone, SegmentForm, Training
+from ...trainers.settings import Architecture, Training
+from ...trainers.tasks import task_named
 from ..gate.settings import GateSettings
 from ..rollout.settings import RolloutSettings
 from .late_labels import with_label_delays
@@ -24,8 +25,9 @@ from .schedule import Schedule
 
 
 def _as_section(section: type) -> BeforeValidator:
+    """Check the keys of a section that is a plain dataclass, as `Section` checks its own."""
     known = [field.name for field in dataclasses.fields(section)]
-    return BeforeValidator(lambda given: {} if given is None else reject_unknown(given, known))
+    return BeforeValidator(lambda written: {} if written is None else reject_unknown(written, known))
 
 
 class ExportSettings(Export):
@@ -33,13 +35,15 @@ class ExportSettings(Export):
 
 
 class RetentionSettings(Section):
-    """A version goes once it is beyond both."""
+    """How long versions are kept. One is removed only once it is beyond both limits."""
 
     versions: int = Field(default=10, ge=1)  # the newest of each model
     age: Duration = timedelta(days=30)
 
 
 class ModelSettings(Table):
+    """A model's section: its labelled rows, and how it is trained, judged, shipped and watched."""
+
     model: Annotated[Architecture, _as_section(Architecture)] = Architecture()
     train: Annotated[Training, _as_section(Training)] = Training()
     gate: Annotated[GateSettings, AFFECTS_NOTHING_STORED] = GateSettings()
@@ -52,15 +56,16 @@ class ModelSettings(Table):
 
     @property
     def monitoring(self) -> MonitorSettings:
-        """With the label delay of training, unless it has its own."""
-        trained = self.label.within if isinstance(self.label, LabelLog) else self.label_delay
-        return self.monitor.model_copy(update={"label_delay": self.monitor.label_delay or trained})
+        """The `monitor` section, with the label delay of training unless it has its own."""
+        training_delay = self.label_log.within if self.label_log else self.label_delay
+        return self.monitor.model_copy(update={"label_delay": self.monitor.label_delay or training_delay})
 
     @property
     def table(self) -> Table:
-        return Table.model_construct(
-            **{name: getattr(self, name) for name in Table.model_fields}, **(self.model_extra or {})
-        )
+        """The settings that describe the model's rows, which a version stores in its recipe."""
+        declared = {name: getattr(self, name) for name in Table.model_fields}
+        other_kinds_of_input = self.model_extra or {}
+        return Table.model_construct(**declared, **other_kinds_of_input)
 
     def warm_start_digest(self, views: Iterable[View]) -> str:
         """Identify the settings that a continued model must share with the version before it."""
@@ -74,21 +79,18 @@ class ModelSettings(Table):
 
     @model_validator(mode="after")
     def _fits_task(self) -> Self:
-        backbones = get_args(Backbone if self.task == "click" else SegmentForm)
-        if self.model.backbone not in (None, *backbones):
-            raise ValueError(f"model.backbone: a {self.task} model takes one of {', '.join(backbones)}")
-        if self.task == "segments" and (self.train.negative_rate < 1 or self.classes):
-            raise ValueError("classes and train.negative_rate apply to click models only")
-        if self.task == "segments" and self.monitor.all_shown:
-            raise ValueError("monitor.all_shown applies to click models only")
-        if self.task == "click" and self.export != ExportSettings():
-            raise ValueError("export applies to segment models only")
+        task = task_named(self.task)
+        if (self.label_log and task.label_kind != "binary") or (self.label_entities and task.label_kind != "sets"):
+            raise ValueError("a label log is for click models, and label_entities for segment models")
+        task.check_settings(self, defaults=ModelSettings.model_construct())
         if self.train.warm_start and not self.timestamp:
             raise ValueError("train.warm_start needs a timestamp, to tell which rows are new")
         return self
 
 
 class ProjectSettings(Section):
+    """The whole of `adloom.yaml`."""
+
     name: str = "adloom"
     now: Literal["clock", "data"] | Instant = "clock"
     features: dict[Name, View] = Field(default_factory=dict)
@@ -98,13 +100,20 @@ class ProjectSettings(Section):
 
     @classmethod
     def _expand(cls, given: Any) -> Any:
-        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+        """Drop the headings that have nothing under them."""
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if value is not None}
+        return given
 
     @model_validator(mode="after")
-    def _references_hold(self) -> Self:
+    def _models_fit_their_views(self) -> Self:
         for name, model in self.models.items():
-            if problem := self._problem_with(model):
+            for problem in _problems_with(model, self.features):
                 raise ValueError(f"models.{name}: {problem}")
+        return self
+
+    @model_validator(mode="after")
+    def _views_get_what_follows_from_the_project(self) -> Self:
         for name, view in self.features.items():
             if view.feast and view.enforce_ttl is None and self.now == "clock":
                 self.features[name] = view.model_copy(update={"enforce_ttl": True})
@@ -112,57 +121,67 @@ class ProjectSettings(Section):
                 self.features[name] = with_label_delays(view, self.models.values())
         return self
 
-    def _problem_with(self, model: ModelSettings) -> str | None:
-        if model.label_entities:
-            view = self.features.get(model.label_entities)
-            if (
-                not view
-                or not view.source
-                or not {*model.names, *view.entity}
-                <= set(entity_columns({n: self.features[n] for n in model.features if n in self.features}))
-                or model.weight
-            ):
-                return "label_entities must be a view with a source, and the model's inputs must all come from views"
-        if (entities := model.export.entities) and entities not in self.features:
-            return f'export.entities: there is no view "{entities}". {suggest(entities, self.features)}'
-        for name in model.features:
-            if name not in self.features:
-                return f'there is no view "{name}". {suggest(name, self.features)}'
-            if (self.features[name].timestamp or self.features[name].feast) and not model.timestamp:
-                return (
-                    f'view "{name}" changes over time, so the model needs a timestamp, or it would train on the future'
-                )
-        views = {name: self.features[name] for name in model.features}
-        keys, features = entity_columns(views), [name for view in views.values() for name in view.names]
-        names = Counter([*{*model.names, *keys, model.label_column or ""}, *features])
-        numeric = {*model.numeric, *(name for view in views.values() for name in view.numeric)}
-        faults = {
-            "is both a view's feature and another input, key or label. Rename one": [n for n in names if names[n] > 1],
-            "is an entity key, so it cannot be numeric, a list or the label": set(keys)
-            & {*numeric, *model.lists, model.label_column},
-            "is under optional, but is not an input": set(model.optional) - {*model.names, *keys},
-            "is under monitor.ignore, but is not an input or a feature": set(model.monitor.ignore) - set(names),
-            "has buckets or a temperature, but is not a numeric field": {
-                *model.model.field_buckets,
-                *model.model.field_temperature,
-            }
-            - numeric,
-        }
-        return next((f'"{min(found)}" {fault}' for fault, found in faults.items() if found), None)
+
+def _problems_with(model: ModelSettings, all_views: dict[str, View]) -> Iterator[str]:
+    """Say what is wrong between a model and the project's views, the most basic first."""
+    views = {name: all_views[name] for name in model.features if name in all_views}
+    if model.label_entities and not _can_add_non_members(model, views, all_views.get(model.label_entities)):
+        yield "label_entities must be a view with a source, and the model's inputs must all come from views"
+    exported = model.export.entities
+    if exported and exported not in all_views:
+        yield f'export.entities: there is no view "{exported}". {suggest(exported, all_views)}'
+    for name in model.features:
+        if name not in views:
+            yield f'there is no view "{name}". {suggest(name, all_views)}'
+        elif (views[name].timestamp or views[name].feast) and not model.timestamp:
+            yield f'view "{name}" changes over time, so the model needs a timestamp, or it would train on the future'
+    yield from _problems_with_names(model, views)
+
+
+def _can_add_non_members(model: ModelSettings, views: dict[str, View], entities: View | None) -> bool:
+    """Say whether a whole row can be made for an entity that the labels lack, from nothing but its key."""
+    if not entities or not entities.source or model.weight:
+        return False
+    return {*model.names, *entities.entity} <= set(entity_columns(views))
+
+
+def _problems_with_names(model: ModelSettings, views: dict[str, View]) -> Iterator[str]:
+    keys = set(entity_columns(views))
+    inputs = keys.union(model.names)
+    label = {model.label_column} if model.label_column else set()
+    features = [name for view in views.values() for name in view.names]
+    counts = Counter([*(inputs | label), *features])
+    numeric = {name for owner in (model, *views.values()) for name in owner.by_form.numeric}
+    tuned = {*model.model.field_buckets, *model.model.field_temperature}
+
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        yield f'"{min(repeated)}" is both a view\'s feature and another input, key or label. Rename one'
+    if misused_keys := keys & (numeric | set(model.by_form.lists) | label):
+        yield f'"{min(misused_keys)}" is an entity key, so it cannot be numeric, a list or the label'
+    if unknown := set(model.optional) - inputs:
+        yield f'"{min(unknown)}" is under optional, but is not an input'
+    if unknown := set(model.monitor.ignore) - set(counts):
+        yield f'"{min(unknown)}" is under monitor.ignore, but is not an input or a feature'
+    if not_numeric := tuned - numeric:
+        yield f'"{min(not_numeric)}" has buckets or a temperature, but is not a numeric field'
 
 
 @dataclasses.dataclass(frozen=True)
 class Project:
+    """A project's folder and its settings."""
+
     workspace: Workspace
     settings: ProjectSettings
     text: bytes = b""  # of the file
     is_overridden: bool = False  # by `--set`
 
     def model_names(self, only: str | None = None) -> list[str]:
+        """List every model, or `only` one, which must exist."""
         models = self.settings.models
         if only is not None and only not in models:
             raise UsageError(f'{self.workspace.file} has no model "{only}". {suggest(only, models)}')
         return list(models) if only is None else [only]
 
     def views_of(self, model: str) -> dict[str, View]:
+        """Give the views that a model takes features from, in the order in which it lists them."""
         return {name: self.settings.features[name] for name in self.settings.models[model].features}

@@ -1,9 +1,10 @@
-"""Labels for earlier answers."""
+"""Takes the labels that clients send for earlier answers. Monitoring joins them with the prediction log."""
 
 from typing import Annotated, Literal
 
 import msgspec
 
+from ...features.settings import LabelKind
 from ...infra.registry import Registry
 from ...infra.registry.predictions import add_feedback
 from ..monitoring.recorder import is_logged
@@ -22,12 +23,15 @@ class FeedbackRequest(msgspec.Struct, forbid_unknown_fields=True):
     labels: list[Label]
 
 
-def take_feedback(registry: Registry, model: str, task: str, request: FeedbackRequest) -> dict[str, int]:
+def take_feedback(registry: Registry, model: str, label_kind: LabelKind, request: FeedbackRequest) -> dict[str, int]:
+    """Store the labels of the requests that the prediction log sampled, and give the answer's body."""
     check_size(len(request.labels))
+    takes_lists = label_kind == "sets"
     for index, entry in enumerate(request.labels):
-        if isinstance(entry.label, list) != (task == "segments") and (entry.label is not None or task == "segments"):
-            wanted = "a list of segments" if task == "segments" else "1, 0 or null"
-            raise Refusal(422, f'labels[{index}]: "label" must be {wanted}.')
-    if logged := [(e.request_id, e.row, e.label) for e in request.labels if is_logged(e.request_id)]:
+        if isinstance(entry.label, list) != takes_lists:
+            expected = "a list of segments" if takes_lists else "1, 0 or null"
+            raise Refusal(422, f'labels[{index}]: "label" must be {expected}.')
+    logged = [(entry.request_id, entry.row, entry.label) for entry in request.labels if is_logged(entry.request_id)]
+    if logged:
         add_feedback(registry, model, logged)
     return {"received": len(request.labels), "logged": len(logged)}

@@ -1,4 +1,5 @@
-# What every project shares. `openapi.py` adds the paths of each model and view.
+# What every project shares. `openapi.py` adds the paths of each model and view, a schema for each kind
+# of input and each task, and the values of `kind` and `task`.
 openapi: 3.1.0
 info:
   title: adloom
@@ -55,22 +56,6 @@ components:
           schema: {type: object, required: [error], properties: {error: {type: string}}}
         text/plain: {}
   schemas:
-    numeric: {type: [number, boolean, "null"]}
-    categorical: {type: [string, number, boolean, "null"]}
-    list:
-      description: Keys, pairs of a key and its weight, an object of keys and their weights, or text such as "a|b".
-      anyOf:
-        - type: array
-          items:
-            anyOf:
-              - {$ref: "#/components/schemas/categorical"}
-              - {type: array, prefixItems: [{type: string}, {type: number}], minItems: 2, maxItems: 2}
-              - type: object
-                properties: {key: {$ref: "#/components/schemas/categorical"}, weight: {type: number}, value: {type: number}}
-                anyOf: [{required: [key, weight]}, {required: [key, value]}]
-                maxProperties: 2
-        - {type: object, additionalProperties: {$ref: "#/components/schemas/numeric"}}
-        - {$ref: "#/components/schemas/categorical"}
     Answer:
       type: object
       required: [model, version, request_id]
@@ -79,37 +64,19 @@ components:
         version: {type: integer}
         request_id: {type: string, description: Names this answer in feedback.}
         without_features: {type: array, items: {type: string}, description: Views that did not answer in time.}
-    click:
-      allOf: [{$ref: "#/components/schemas/Answer"}]
-      required: [scores]
-      properties:
-        scores: {type: array, items: {type: number, minimum: 0, maximum: 1}}
-    segments:
-      allOf: [{$ref: "#/components/schemas/Answer"}]
-      required: [segments]
-      properties:
-        segments:
-          type: array
-          description: For each row, best first.
-          items:
-            type: array
-            items:
-              type: object
-              required: [name, score]
-              properties: {name: {type: string}, score: {type: number, minimum: 0, maximum: 1}}
     Description:
       type: object
       required: [model, version, task, created_at, inputs, features, metrics]
       properties:
         model: {type: string}
         version: {type: integer}
-        task: {enum: [click, segments]}
+        task: {type: string}
         created_at: {type: string, format: date-time}
         inputs:
           type: object
           additionalProperties:
             type: object
-            properties: {kind: {enum: [numeric, categorical, list]}, required: {type: boolean}}
+            properties: {kind: {type: string}, required: {type: boolean}}
         features: {type: object, additionalProperties: {type: array, items: {type: string}}}
         metrics: {type: object, additionalProperties: {type: [number, "null"]}}
         segments: {type: array, items: {type: string}}

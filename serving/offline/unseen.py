@@ -28,33 +28,38 @@ class UnseenKeys:
 
     def add(self, typed: pl.DataFrame) -> None:
         """Count a block of the rows that are scored."""
-        fields, encoder = self.bundle.fields, self.bundle.encoder
-        names = (*fields.categorical, *fields.lists)
+        fields = self.bundle.fields
+        encoder = self.bundle.encoder
         sample = typed.sample(SAMPLE_ROWS, seed=0) if len(typed) > SAMPLE_ROWS else typed
-        for number, name in enumerate(names):
-            keys = (sample[name].explode().struct["key"] if name in fields.lists else sample[name]).drop_nulls()
+        for field_number, name in enumerate((*fields.categorical, *fields.lists)):
+            keys = sample[name].explode().struct["key"] if name in fields.lists else sample[name]
+            keys = keys.drop_nulls()
             if keys.is_empty():
                 continue
-            is_unseen = encoder.is_unseen(encoder.ids(hash_column(keys)[:, None], number)[:, 0], number)
-            count, scale = self._counts.setdefault(name, _Count()), len(typed) / len(sample)
-            count.values += scale * len(keys)
-            count.unseen += scale * is_unseen.sum()
+            ids = encoder.ids(hash_column(keys)[:, None], field_number)[:, 0]
+            is_unseen = encoder.is_unseen(ids, field_number)
+            rows_per_sampled_row = len(typed) / len(sample)
+            count = self._counts.setdefault(name, _Count())
+            count.values += rows_per_sampled_row * len(keys)
+            count.unseen += rows_per_sampled_row * is_unseen.sum()
             if count.example is None and is_unseen.any():
                 count.example = keys[int(is_unseen.argmax())]
 
     def warnings(self) -> list[str]:
         """Give a sentence for each input of which most values are unseen, and clearly more than in the holdout."""
-        found = []
+        sentences = []
         for name, count in self._counts.items():
             share = count.unseen / count.values
-            if share > max(0.5, self._usual_share(name) + MARGIN):
-                found.append(
+            if share > max(0.5, self._unseen_share_in_holdout(name) + MARGIN):
+                sentences.append(
                     f'{share:.0%} of the values of "{name}" were rare or unseen in training, such as '
                     f'"{str(count.example)[:60]}", so the model cannot tell them apart. '
                     "Write them as the model's source does, or train on newer data."
                 )
-        return found
+        return sentences
 
-    def _usual_share(self, name: str) -> float:
-        filled = self.bundle.manifest.profile.fields.get(name, [])[UNSEEN:]
-        return filled[0] / sum(filled) if sum(filled) else 0
+    def _unseen_share_in_holdout(self, name: str) -> float:
+        # The histogram's bins are: missing, unseen, and then those of known keys.
+        bins = self.bundle.manifest.profile.fields.get(name, [])
+        values = sum(bins[UNSEEN:])
+        return bins[UNSEEN] / values if values else 0

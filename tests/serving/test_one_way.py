@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 from adloom.features.encoding.frames import rows_of
+from adloom.features.requests import deriving
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, UsageError
 from adloom.serving.offline.batch import score_tables
-from adloom.serving.replica import deriving
 from adloom.trainers.metrics.probability import sigmoid
 
 START = datetime(2026, 1, 1)

@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from adloom.features.inputs.lists import as_items
+from adloom.features.requests.respelling import respelled
+from adloom.features.requests.rows import BadRow, RequestRows, as_sent
 from adloom.features.settings import Fields, Source
 from adloom.features.sources.columns import field_columns
 from adloom.features.sources.derivation import Derivation
@@ -14,8 +17,6 @@ from adloom.features.sources.frames import read_frame
 from adloom.infra.errors import DataRefused
 from adloom.serving.offline.batch import score_tables
 from adloom.serving.offline.unseen import UnseenKeys
-from adloom.serving.replica.respelling import respelled
-from adloom.serving.requests import PredictRequest, Refusal, as_items, as_sent
 
 TYPED = {"is_app": [True, False], "floor": [Decimal("1.50"), Decimal("0.25")], "site": [7, 8], "slot": [3, 3]}
 
@@ -67,7 +68,7 @@ def test_frames_and_requests_may_write_lists_and_nulls_as_the_source_does(spelli
     columns = field_columns(Fields(categorical=("site",), lists=("likes",)))
     typed = read_frame(pl.DataFrame(rows).to_pandas(), columns, Derivation.of(source), (), source)
     assert [(site, as_sent(likes)) for site, likes in typed.rows()] == [(None, ["auto", "food"]), ("a", [])]
-    request = respelled(PredictRequest(rows, context={"likes": text}), source)
+    request = respelled(RequestRows(rows, context={"likes": text}), source)
     assert request.rows == [{"tags": ["auto", "food"], "site": None}, {"tags": None, "site": "a"}]
     assert request.context == {"likes": ["auto", "food"]} and rows[0]["tags"] == text
 
@@ -84,8 +85,8 @@ def test_a_list_that_is_cut_short_is_refused_in_a_frame_and_in_a_request():
     source, rows = Source(path="a.csv", lists={"likes": "brackets"}), [{"likes": "['a']"}, {"likes": "['a', 'b"}]
     with pytest.raises(DataRefused, match="Row 1 of the frame"):
         read_frame(pl.DataFrame(rows), field_columns(Fields(lists=("likes",))), Derivation(), (), source)
-    with pytest.raises(Refusal, match=r"rows\[1\]"):
-        respelled(PredictRequest(rows), source)
+    with pytest.raises(BadRow, match=r"rows\[1\]"):
+        respelled(RequestRows(rows, context={}), source)
 
 
 def test_predict_warns_of_an_input_that_is_mostly_unseen_unless_it_always_is(shipped):
