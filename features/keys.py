@@ -9,8 +9,7 @@ from typing import Any
 import polars as pl
 import pyarrow.compute as pc
 
-_WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
-_WHOLE_PATTERN = re.compile(_WHOLE)
+_WHOLE_NUMBER = re.compile(r"^(-?(?:0|[1-9][0-9]*))\.0+$")  # such as 7.0, whose first group is 7
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _BLANKS = " \t\r\n"
 _INT64_LIMIT = 2.0**63
@@ -23,22 +22,30 @@ _PRINTABLE = (
 
 
 def key_column(column: pl.Series) -> pl.Series:
-    """A column of any scalar type as text keys, null where missing."""
+    """Spell a column of any scalar type as text keys, which are null where a value is missing."""
     column = plain_scalars(column)
     if column.dtype.is_float():
-        number = pl.first().fill_nan(None)
-        whole = (number == number.floor()) & (number.abs() < _INT64_LIMIT)
-        text = pl.when(whole).then(number.cast(pl.Int64, strict=False).cast(pl.String))
-        return column.to_frame().select(text.otherwise(number.cast(pl.String))).to_series()
+        return _keys_of_floats(column)
     if column.dtype.is_integer():
         return column.cast(pl.String)
-    text = column.cast(pl.String)
+    return _keys_of_text(column.cast(pl.String))
+
+
+def _keys_of_floats(column: pl.Series) -> pl.Series:
+    number = pl.first().fill_nan(None)
+    is_whole = (number == number.floor()) & (number.abs() < _INT64_LIMIT)
+    as_integer = number.cast(pl.Int64, strict=False).cast(pl.String)
+    key = pl.when(is_whole).then(as_integer).otherwise(number.cast(pl.String))
+    return column.to_frame().select(key).to_series()
+
+
+def _keys_of_text(text: pl.Series) -> pl.Series:
     # Most columns need none of the rewrites, and a search of their bytes costs a tenth of any of them.
     content = bytes(flattened(text).buffers()[2] or b"")
     if any(blank in content for blank in _BLANKS.encode()):
         text = text.str.strip_chars(_BLANKS)
     if b"." in content:
-        text = text.str.replace(_WHOLE, "${1}")
+        text = text.str.replace(_WHOLE_NUMBER.pattern, "${1}")
     if b"T" in content or b"F" in content or text.str.len_bytes().min() == 0:
         text = text.replace({**_BOOLEANS, "": None})
     return text
@@ -73,15 +80,15 @@ def uuid_text(column: pl.Series) -> pl.Series:
 
 
 def flattened(text: pl.Series) -> Any:
-    """As one Arrow array, whose buffers are the validity, 64-bit offsets, and the bytes of every value in a row."""
+    """Give text as one Arrow array, whose buffers are the validity, 64-bit offsets, and all the values' bytes."""
     return text.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 def key_of(value: str | int | float | bool | None) -> str | None:
-    """One value as a text key."""
+    """Spell one value as a text key, exactly as `key_column` would."""
     if isinstance(value, str):
         text = value.strip(_BLANKS)
-        if ".0" in text and (whole := _WHOLE_PATTERN.match(text)):
+        if ".0" in text and (whole := _WHOLE_NUMBER.match(text)):
             return whole[1]
         return _BOOLEANS.get(text, text) or None
     if value is None:

@@ -4,7 +4,6 @@ A split by time or by hash says which rows a version has seen. A split into name
 renamed, copied or given another role, so such a version stores a hash of each row.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,8 +18,11 @@ from .sources.derivation import Derivation
 from .sources.snapshot import FILE
 from .splits import row_hashes
 
-ERRORS = 4  # standard errors by which more rows must match than chance explains
-SLACK = 0.02  # and as a share of the rows
+# A file overlaps the learnt rows if more of its rows match than chance explains, by the sum of these two margins.
+MARGIN_STANDARD_ERRORS = 4
+MARGIN_SHARE = 0.02  # of the file's rows
+
+_INSTANT = RESERVED_PREFIX + "content_time"
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,25 @@ class RowContents:
 
     @classmethod
     def of(cls, rows: pl.LazyFrame, recipe: Recipe, columns: Sequence[Column]) -> RowContents:
-        """`columns` are the `content_columns` of the recipe, under the names that the rows have."""
-        table, time = recipe.table, RESERVED_PREFIX + "content_time"
-        inputs = columns[:-1] if table.timestamp else columns
-        keys = tuple(column.name for column in inputs if column.name not in (*table.numeric, *table.lists))
-        fields = Fields(numeric=table.numeric, categorical=keys, lists=table.lists)
-        instant = pl.col(columns[-1].target).to_physical().fill_null(0) if table.timestamp else pl.lit(0, pl.Int64)
-        named = rows.select(FILE, instant.alias(time), *(pl.col(c.target).alias(c.name) for c in inputs))
-        hashes, files = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint32)]
-        for frame in named.collect_batches():
-            hashes.append(combine(row_hashes(frame, fields), frame[time].to_numpy().astype(np.uint64)))
+        """Hash typed rows. `columns` are the `content_columns` of the recipe, with the targets that the rows have."""
+        table = recipe.table
+        if table.timestamp:
+            *inputs, time = columns
+            instant = pl.col(time.target).to_physical().fill_null(0)
+        else:
+            inputs = columns
+            instant = pl.lit(0, pl.Int64)
+        kinds = table.kinds
+        fields = Fields.of_kinds({column.name: kinds.get(column.name, "categorical") for column in inputs})
+        named_inputs = [pl.col(column.target).alias(column.name) for column in inputs]
+
+        hashes = [np.zeros(0, np.uint64)]
+        files = [np.zeros(0, np.uint32)]
+        for frame in rows.select(FILE, instant.alias(_INSTANT), *named_inputs).collect_batches():
+            instants = frame[_INSTANT].to_numpy().astype(np.uint64)
+            hashes.append(combine(row_hashes(frame, fields), instants))
             files.append(frame[FILE].to_numpy())
-        return cls(np.concatenate(hashes), np.concatenate(files))
+        return cls(hashes=np.concatenate(hashes), files=np.concatenate(files))
 
     def file_sums(self) -> np.ndarray:
         """Give a hash of each file's rows, in which their order does not count."""
@@ -54,11 +63,14 @@ class RowContents:
 
 @dataclass(frozen=True)
 class LearntRows:
-    hashes: np.ndarray  # sorted, with repeats
-    file_sums: np.ndarray
+    """What a bundle stores of the rows that it was trained and validated on."""
+
+    hashes: np.ndarray  # (rows,) uint64, sorted, with repeats
+    file_sums: np.ndarray  # (files,) uint64
 
     @classmethod
     def of(cls, parts: Sequence[RowContents]) -> LearntRows:
+        """Gather the rows of each part that was learnt from."""
         hashes = np.sort(np.concatenate([part.hashes for part in parts]))
         return cls(hashes, np.concatenate([part.file_sums() for part in parts]))
 
@@ -73,13 +85,21 @@ class LearntRows:
         With few inputs, other events have the same content by chance. A new row matches about as often as a learnt
         row has a twin, so matches count only in a file that has clearly more, or that is a learnt file as a whole.
         """
-        is_twin = self.hashes[1:] == self.hashes[:-1]
-        chance = np.mean(np.append(is_twin, False) | np.append(False, is_twin))
-        matching, sums = self.matches(rows), rows.file_sums()
-        counts, matches = np.bincount(rows.files, minlength=1), np.bincount(rows.files, matching, minlength=1)
-        error = math.sqrt(chance * (1 - chance)) * np.sqrt(counts + counts**2 / len(self.hashes))
-        is_overlapping = matches > (chance + SLACK) * counts + ERRORS * error
-        return matching & (is_overlapping | np.isin(sums, self.file_sums))[rows.files]
+        is_match = self.matches(rows)
+        rows_per_file = np.bincount(rows.files, minlength=1)
+        matches_per_file = np.bincount(rows.files, weights=is_match, minlength=1)
+
+        chance = self._share_with_a_twin()
+        # The chance is itself estimated from the learnt rows, which adds the second term.
+        variance = chance * (1 - chance) * (rows_per_file + rows_per_file**2 / len(self.hashes))
+        most_by_chance = (chance + MARGIN_SHARE) * rows_per_file + MARGIN_STANDARD_ERRORS * np.sqrt(variance)
+        is_overlapping_file = matches_per_file > most_by_chance
+        is_learnt_file = np.isin(rows.file_sums(), self.file_sums)
+        return is_match & (is_overlapping_file | is_learnt_file)[rows.files]
+
+    def _share_with_a_twin(self) -> float:
+        equals_next = self.hashes[1:] == self.hashes[:-1]
+        return float(np.mean(np.append(equals_next, False) | np.append(False, equals_next)))
 
 
 def content_columns(recipe: Recipe, current: Derivation) -> list[Column]:

@@ -6,17 +6,8 @@ price or a version. So the keys themselves stay as they are written, and the enc
 
 import polars as pl
 
-_BOOLEANS = (
-    ("false", "true"),
-    ("0", "1"),
-    ("f", "t"),
-    ("F", "T"),
-    ("n", "y"),
-    ("N", "Y"),
-    ("no", "yes"),
-    ("No", "Yes"),
-    ("NO", "YES"),
-)
+from ..values.booleans import BOOLEAN_KEYS
+
 _DECIMAL = r"^-?\d+\.\d+$"
 _SCALES = (*range(1, 19), 38)  # the digits after the point that databases write
 _MOST_DECIMALS = 10_000  # in a field. Each has an alias for every scale.
@@ -29,7 +20,7 @@ def aliases_of(counted: pl.DataFrame) -> dict[str, str]:
     >>> aliases["1"], aliases["f"]
     ('true', 'false')
     """
-    if len(counted) <= 2 * len(_BOOLEANS):
+    if len(counted) <= 2 * len(BOOLEAN_KEYS):
         keys = counted.sort("len", "key", descending=True)["key"].to_list()
         if _are_booleans(set(keys)):
             return _boolean_aliases(keys)
@@ -38,29 +29,31 @@ def aliases_of(counted: pl.DataFrame) -> dict[str, str]:
 
 
 def _are_booleans(keys: set[str]) -> bool:
-    """Any spelling but `true` and `false` counts only if its opposite occurs too."""
-    words = {word for pair in _BOOLEANS if keys.issuperset(pair) for word in pair}
+    """Say whether all keys are booleans. Any but `true` and `false` counts only if its opposite occurs too."""
+    words = {word for pair in BOOLEAN_KEYS if keys.issuperset(pair) for word in pair}
     return keys <= words | {"false", "true"}
 
 
 def _boolean_aliases(commonest_first: list[str]) -> dict[str, str]:
+    """Map every spelling of false, and of true, to the one that the field has most often."""
     aliases = {}
-    for spellings in zip(*_BOOLEANS, strict=True):
-        if usual := next((key for key in commonest_first if key in spellings), None):
+    for spellings in zip(*BOOLEAN_KEYS, strict=True):
+        usual = next((key for key in commonest_first if key in spellings), None)
+        if usual:
             aliases |= {spelling: usual for spelling in spellings if spelling != usual}
     return aliases
 
 
 def _decimal_aliases(keys: list[str]) -> dict[str, str]:
-    """A field that has both 1.1 and 1.10 holds versions or codes. In one that has 1.9, so may the first 1.10."""
-    by_value = {key.rstrip("0"): key for key in keys}
-    if len(by_value) < len(keys):
+    """Map each decimal with more or fewer trailing zeros to the spelling that the field has."""
+    by_shortest_spelling = {key.rstrip("0"): key for key in keys}
+    if len(by_shortest_spelling) < len(keys):  # a field that has both 1.1 and 1.10 holds versions or codes
         return {}
     aliases = {}
-    for shortest, key in by_value.items():
+    for shortest, key in by_shortest_spelling.items():
         whole, _, fraction = shortest.partition(".")
         spellings = {shortest, *(f"{whole}.{fraction.ljust(scale, '0')}" for scale in _SCALES)}
-        if fraction == "1" and f"{whole}.9" in keys:
+        if fraction == "1" and f"{whole}.9" in keys:  # 1.10 may be the version after 1.9
             spellings.discard(f"{whole}.10")
         aliases |= dict.fromkeys(spellings - {key}, key)
     return aliases

@@ -12,8 +12,8 @@ import pyarrow as pa
 from ...infra.errors import DataRefused, UsageError
 from ..keys import key_column
 from ..values.arrow import from_arrow
+from ..values.json_values import column_of
 from ..values.types import UNREADABLE
-from .json_lines import column_of
 
 _MOST_STRUCT_FIELDS = 100  # Arrow gives a column of dicts a field for each key that any row has
 
@@ -27,7 +27,8 @@ def frame_columns(frame: Any) -> list[str]:
     if not hasattr(frame, "iloc") or not hasattr(frame, "columns"):
         raise UsageError(f"The rows are a {type(frame).__name__}. Pass a pandas or Polars DataFrame or an Arrow Table.")
     names = [str(name) for name in frame.columns]
-    return names + [str(level) for level in frame.index.names if level is not None and str(level) not in names]
+    levels = [str(level) for level in frame.index.names if level is not None]
+    return names + [level for level in levels if level not in names]
 
 
 def frame_column(frame: Any, name: str) -> pl.Series:
@@ -39,10 +40,11 @@ def frame_column(frame: Any, name: str) -> pl.Series:
         raise DataRefused(f'The frame has the column "{name}" more than once. Drop or rename all but one.')
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return from_arrow(frame.field(name), frame[name])
-    if (position := names.index(name)) < len(frame.columns):
+    position = names.index(name)
+    if position < len(frame.columns):
         return _from_pandas(name, frame.iloc[:, position])
-    level = [str(level) for level in frame.index.names].index(name)
-    return _from_pandas(name, frame.index.get_level_values(frame.index.names[level]).to_series())
+    level = next(level for level in frame.index.names if str(level) == name)
+    return _from_pandas(name, frame.index.get_level_values(level).to_series())
 
 
 def _from_polars(values: pl.Series) -> pl.Series:
@@ -55,6 +57,7 @@ def _from_polars(values: pl.Series) -> pl.Series:
 
 
 def _from_pandas(name: str, values: Any) -> pl.Series:
+    """Convert through Arrow where that keeps each value as it is, and otherwise object by object."""
     if values.dtype != object or _is_of_one_type(values.dropna().tolist()):
         with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
             array = pa.array(values, from_pandas=True)
@@ -78,6 +81,7 @@ def _from_objects(name: str, objects: list[Any]) -> pl.Series:
 
 
 def _as_json(value: Any) -> Any:
+    """Convert a Python or NumPy object to the value that a JSON file would hold for it."""
     match value:
         case np.floating():  # through text, so that a float32's 0.1 is 0.1
             return float(str(value))
