@@ -27,6 +27,8 @@ def request_of(rows: int) -> PredictRequest:
 
 
 def microseconds(scorer: Scorer, request: PredictRequest) -> float:
+    """Give the median time to read and score a request."""
+
     def score() -> None:
         scorer.score([(scorer.read(request), len(request.rows))])
 
@@ -47,10 +49,10 @@ def main() -> None:
             scorer = Scorer(model.version, model.bundle, Lookups(model.workspace, model.registry))
             scorer.warm()
             times[name] = [microseconds(scorer, request_of(rows)) for rows in (1, 100)]
-    table = [
-        [name, *(f"{own:.0f} ({own - plain:+.0f})" for own, plain in zip(row, times["none"], strict=True))]
-        for name, row in times.items()
-    ]
+    table = []
+    for name, row in times.items():
+        cells = [f"{time:.0f} ({time - baseline:+.0f})" for time, baseline in zip(row, times["none"], strict=True)]
+        table.append([name, *cells])
     print_table(["derived input", "1 row, µs", "100 rows, µs"], table)
 
 

@@ -23,6 +23,8 @@ _LENGTH = re.compile(rb"(?i)content-length: (\d+)")
 
 @dataclass
 class Load:
+    """What came of one measurement."""
+
     seconds: float = 0
     latencies: list[float] = field(default_factory=list)  # of the requests answered with 200
     statuses: Counter[int] = field(default_factory=Counter)  # 0 for a lost connection
@@ -36,20 +38,21 @@ class Load:
 
 
 class _Client:
+    """Keeps one request on each connection, and opens another connection whenever none is idle."""
+
     def __init__(self, port: int, path: str, bodies: Sequence[bytes]) -> None:
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
         self.requests = itertools.cycle([f"{head}{len(body)}\r\n\r\n".encode() + body for body in bodies])
-        self.port, self.load, self.selector = port, Load(), selectors.DefaultSelector()
+        self.port = port
+        self.load = Load()
+        self.selector = selectors.DefaultSelector()
         self.idle: list[socket.socket] = []
-        self.waiting: dict[socket.socket, tuple[float, bytes]] = {}
+        self.waiting: dict[socket.socket, tuple[float, bytes]] = {}  # since when, and the answer so far
         self.started = time.perf_counter()
 
     def send(self, since: float) -> None:
-        if not self.idle:
-            self.idle.append(new := socket.create_connection(("127.0.0.1", self.port)))
-            new.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self.selector.register(new, selectors.EVENT_READ)
-        self.waiting[connection := self.idle.pop()] = since, b""
+        connection = self.idle.pop() if self.idle else self._connect()
+        self.waiting[connection] = since, b""
         try:
             connection.sendall(next(self.requests))
         except OSError:
@@ -76,18 +79,27 @@ class _Client:
             self._drop(connection)
         self.selector.close()
 
+    def _connect(self) -> socket.socket:
+        connection = socket.create_connection(("127.0.0.1", self.port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.selector.register(connection, selectors.EVENT_READ)
+        return connection
+
     def _read(self, connection: socket.socket) -> None:
-        if not (chunk := connection.recv(1 << 16)):
+        chunk = connection.recv(1 << 16)
+        if not chunk:
             raise ConnectionResetError
         since, data = self.waiting[connection]
-        head, parted, body = (data + chunk).partition(b"\r\n\r\n")
+        head, end_of_head, body = (data + chunk).partition(b"\r\n\r\n")
         length = _LENGTH.search(head)
-        if not (parted and (len(body) >= int(length[1]) if length else body.endswith(b"0\r\n\r\n"))):
+        has_whole_body = len(body) >= int(length[1]) if length else body.endswith(b"0\r\n\r\n")
+        if not (end_of_head and has_whole_body):
             self.waiting[connection] = since, data + chunk
             return
         del self.waiting[connection]
         self.idle.append(connection)
-        self.load.statuses[status := int(head[9:12])] += 1
+        status = int(head[9:12])
+        self.load.statuses[status] += 1
         if status == 200:
             self.load.latencies.append(time.perf_counter() - since)
         elif b"connection: close" in head.lower():
@@ -118,7 +130,9 @@ def open_loop(port: int, path: str, bodies: Sequence[bytes], rate: float, second
     with closing(_Client(port, path, bodies)) as client:
         due = deque((client.started + offsets).tolist())
         while due and time.perf_counter() < client.started + 2 * seconds:
-            if (room := len(client.waiting) < MAX_CONNECTIONS) and due[0] <= time.perf_counter():
+            has_room = len(client.waiting) < MAX_CONNECTIONS
+            if has_room and due[0] <= time.perf_counter():
                 client.send(due.popleft())
-            client.receive(0 if not due else due[0] - time.perf_counter() if room else 0.01)
+            if due:
+                client.receive(due[0] - time.perf_counter() if has_room else 0.01)
         return client.finish()

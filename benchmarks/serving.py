@@ -23,11 +23,14 @@ from .harness import ADLOOM, CHECKOUT, adloom, print_table, scratch
 from .load import closed_loop, open_loop
 
 PATH = "/v1/models/ctr/predict"
-USERS, ADS = 10_000, 158  # of the demo, at its usual size
+# The demo's, at its usual size.
+USERS = 10_000
+ADS = 158
 CASES = [(rows, law) for rows in (1, 100) for law in ("Zipf", "uniform")]
 
 
 def bodies(rows: int, law: str) -> list[bytes]:
+    """Make requests whose users and ads are drawn by a law, which is "Zipf" or "uniform"."""
     random = np.random.default_rng(0)
 
     def draw(size: int, count: int) -> list[int]:
@@ -46,10 +49,11 @@ def bodies(rows: int, law: str) -> list[bytes]:
 
 @contextmanager
 def server(kind: str, project: Path) -> Iterator[tuple[int, int, list[float]]]:
-    """Its process and its port once it answers, and its scores for a fixed request."""
+    """Start a server. Once it answers, give its process id, its port, and its scores for a fixed request."""
     port = free_port()
     with scratch() as home:
-        command, environment = [ADLOOM, "up", "--port", str(port)], dict(os.environ)
+        command = [ADLOOM, "up", "--port", str(port)]
+        environment = dict(os.environ)
         if kind != "adloom":
             command = [sys.executable, CHECKOUT / "benchmarks/peers/serving_recipe.py", kind, project, home, str(port)]
             safe = node_environment(secrets.token_hex(32), home)
@@ -57,7 +61,8 @@ def server(kind: str, project: Path) -> Iterator[tuple[int, int, list[float]]]:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": (project / f"{kind}.log").open("w")}
         process = subprocess.Popen(command, cwd=project, env=environment, start_new_session=True, **quiet)
         try:
-            headers, body = {"content-type": "application/json"}, bodies(100, "Zipf")[0]
+            headers = {"content-type": "application/json"}
+            body = bodies(100, "Zipf")[0]
             while process.poll() is None:
                 time.sleep(1)
                 with suppress(httpx.TransportError):
@@ -77,11 +82,10 @@ def server(kind: str, project: Path) -> Iterator[tuple[int, int, list[float]]]:
 
 def overload(port: int, pid: int, seconds: float) -> list[list[str]]:
     """Requests of 1,000 rows, so that the generator can send five times the capacity from the same two cores."""
-    large = [
-        json.dumps((body := json.loads(text)) | {"rows": body["rows"] * 10}).encode()
-        for text in bodies(100, "Zipf")[:50]
-    ]
-    capacity, table = closed_loop(port, PATH, large, 32, 5).rate, []
+    usual = map(json.loads, bodies(100, "Zipf")[:50])
+    large = [json.dumps(body | {"rows": body["rows"] * 10}).encode() for body in usual]
+    capacity = closed_loop(port, PATH, large, clients=32, seconds=5).rate
+    table = []
     (replica,) = [p for p in psutil.Process(pid).children(recursive=True) if ":scoring" in " ".join(p.cmdline())]
     for part in range(1, 5):
         load = open_loop(port, PATH, large, 5 * capacity, seconds / 4)
@@ -102,7 +106,10 @@ def overload(port: int, pid: int, seconds: float) -> list[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=5, help="of each measurement")
-    seconds, capacity, latency, answers = parser.parse_args().seconds, {}, [], []
+    seconds = parser.parse_args().seconds
+    capacity = {}
+    latency = []
+    answers = []
     flood = []
     with scratch() as project:
         write_project(project, 100_000)
@@ -112,14 +119,15 @@ def main() -> None:
                 answers.append(scores)
                 for case in CASES:
                     requests = bodies(*case)
-                    alone = closed_loop(port, PATH, requests, 1, seconds / 2)
-                    busy = closed_loop(port, PATH, requests, 32, seconds)
+                    alone = closed_loop(port, PATH, requests, clients=1, seconds=seconds / 2)
+                    busy = closed_loop(port, PATH, requests, clients=32, seconds=seconds)
                     assert set(busy.statuses) == {200}, busy.statuses
                     capacity[kind, case] = max(busy.rate, alone.rate)
                     if kind == "adloom":
                         half = open_loop(port, PATH, requests, busy.rate / 2, seconds)
                         latency.append((alone.milliseconds(50), half.milliseconds(50), half.milliseconds(99)))
-                flood = overload(port, pid, 60) if kind == "adloom" else flood
+                if kind == "adloom":
+                    flood = overload(port, pid, seconds=60)
     assert np.ptp(answers, axis=0).max() < 1e-5, "the three servers must give the same scores"
 
     table = []
