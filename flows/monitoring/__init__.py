@@ -1,1 +1,1 @@
-"""Watching what is served: drift, live quality and age, and the alerts that they and the runs raise."""
+"""Acts on what `serving.monitoring` measures: judges drift, live quality and age, and raises and sends the alerts."""

@@ -1,5 +1,6 @@
-"""Where each model stands, from the registry."""
+"""`adloom status`: where each model stands. It reads only the registry, so that it is quick."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -8,68 +9,86 @@ from ...infra.formatting import ago
 from ...infra.registry import Registry, Run
 from ...infra.registry.alerts import open_alerts
 from ...serving.monitoring.health import Health
-from ..monitoring.alerting import BAD_OUTCOMES, staleness
+from ..monitoring.alerting import BAD_OUTCOMES
+from ..monitoring.staleness import staleness
 from ..project.settings import Project
 from ..reports import headline
 
 SHOWN_RUNS = 5
+SHOWN_EVENTS = 20
+_SHOWN_ELSEWHERE = (*BAD_OUTCOMES, "rollback")  # the lines on runs and rollbacks already tell of these alerts
+
+Status = dict[str, Any]  # what `--json` prints for one model
 
 
-def model_status(project: Project, registry: Registry, name: str) -> dict[str, Any]:
-    aliases, champion = registry.aliases_of(name), registry.champion(name)
+def model_status(project: Project, registry: Registry, name: str) -> Status:
+    now = datetime.now(UTC)
+    aliases = registry.aliases_of(name)
+    champion = registry.champion(name)
+    rollback = registry.standing_rollback(name)
     schedule = project.settings.models[name].schedule
-    runs = [_shown(run) for run in registry.runs(name, SHOWN_RUNS)]
-    stale = staleness(project, registry, name)
+
+    alerts = {alert.kind: alert.message for alert in open_alerts(registry) if alert.subject == name}
+    # Only `adloom up` keeps the stored alert current, so this one is judged afresh.
+    alerts.pop("stale", None)
+    if why_stale := staleness(project, registry, name):
+        alerts["stale"] = why_stale
+
     return {
         "champion": aliases.champion,
-        "metrics": champion and champion.metrics,
-        "trained_at": champion and champion.created_at,
-        "age_seconds": champion and (datetime.now(UTC) - champion.created_at).total_seconds(),
+        "metrics": champion.metrics if champion else None,
+        "trained_at": champion.created_at if champion else None,
+        "age_seconds": (now - champion.created_at).total_seconds() if champion else None,
         "previous": aliases.previous,
-        "rollout": aliases.rollout and asdict(aliases.rollout),
-        "rollback": (rollback := registry.standing_rollback(name)) and asdict(rollback),
+        "rollout": asdict(aliases.rollout) if aliases.rollout else None,
+        "rollback": asdict(rollback) if rollback else None,
         "paused": aliases.paused,
-        "next_run": schedule.next_after(datetime.now(UTC)) if schedule and not aliases.paused else None,
+        "next_run": schedule.next_after(now) if schedule and not aliases.paused else None,
         "runs_without_promotion": registry.runs_without_promotion(name),
-        "stale": stale is not None,
-        "alerts": {a.kind: a.message for a in open_alerts(registry) if a.subject == name and a.kind != "stale"}
-        | ({"stale": stale} if stale else {}),
+        "stale": "stale" in alerts,
+        "alerts": alerts,
         "health": Health.stored(registry, name).model_dump(),
-        "runs": runs,
-        "events": [asdict(event) for event in registry.events(name, 20)],
+        "runs": [_run_summary(run) for run in registry.runs(name, SHOWN_RUNS)],
+        "events": [asdict(event) for event in registry.events(name, SHOWN_EVENTS)],
     }
 
 
-def describe_status(name: str, status: dict[str, Any]) -> str:
+def describe_status(name: str, status: Status) -> str:
+    """Put a model's status into words."""
     if status["champion"]:
-        lines = [
-            f"{name}: version {status['champion']}, trained {ago(status['trained_at'])} ({headline(status['metrics'])})"
-        ]
+        trained = ago(status["trained_at"])
+        heading = f"{name}: version {status['champion']}, trained {trained} ({headline(status['metrics'])})"
     else:
-        lines = [f"{name}: no champion yet. Ship one with `adloom run {name}`."]
+        heading = f"{name}: no champion yet. Ship one with `adloom run {name}`."
+    return "\n  ".join([heading, *_state_lines(name, status), *_run_lines(status["runs"])])
+
+
+def _state_lines(name: str, status: Status) -> Iterator[str]:
     if rollout := status["rollout"]:
         share = f" at {rollout['share']:g}%" if rollout["share"] else ""
-        lines.append(f"  Rolling out version {rollout['challenger']}: {rollout['stage']}{share}.")
+        yield f"Rolling out version {rollout['challenger']}: {rollout['stage']}{share}."
     for live in status["health"]["quality"]:
         if live["version"] == status["champion"] and live["auc"] is not None:
-            lines.append(
-                f"  Live AUC {live['auc']:.4f} and calibration {live['calibration']:.2f}, on {live['rows']:,} rows."
-            )
-    standing = {kind: text for kind, text in status["alerts"].items() if kind not in (*BAD_OUTCOMES, "rollback")}
-    lines += [f"  {kind.replace('_', ' ').upper()}: {text}" for kind, text in standing.items()]
+            yield f"Live AUC {live['auc']:.4f} and calibration {live['calibration']:.2f}, on {live['rows']:,} rows."
+    for kind, message in status["alerts"].items():
+        if kind not in _SHOWN_ELSEWHERE:
+            yield f"{kind.replace('_', ' ').upper()}: {message}"
     if status["paused"]:
-        lines.append(f"  Scheduled runs are paused. Restart them with `adloom resume {name}`.")
+        yield f"Scheduled runs are paused. Restart them with `adloom resume {name}`."
     if status["next_run"]:
-        lines.append(f"  Next scheduled run, if `adloom up` is running: {status['next_run']:%Y-%m-%d %H:%M %Z}.")
-    if last := status["rollback"]:
-        lines.append(f"  Rolled back {ago(last['at'])} by {last['who']}. {last['reason']}".rstrip())
-    for run in status["runs"]:
+        yield f"Next scheduled run, if `adloom up` is running: {status['next_run']:%Y-%m-%d %H:%M %Z}."
+    if rollback := status["rollback"]:
+        yield f"Rolled back {ago(rollback['at'])} by {rollback['who']}. {rollback['reason']}".rstrip()
+
+
+def _run_lines(runs: list[dict[str, Any]]) -> Iterator[str]:
+    for run in runs:
         version = f"version {run['version']} " if run["version"] else ""
-        lines.append(f"  run {run['id']}, {ago(run['started_at'])}: {version}{run['outcome'].replace('_', ' ')}")
-        lines += [f"      {reason}" for reason in run["reasons"][:1]]
-    return "\n".join(lines)
+        yield f"run {run['id']}, {ago(run['started_at'])}: {version}{run['outcome'].replace('_', ' ')}"
+        if run["reasons"]:
+            yield f"    {run['reasons'][0]}"
 
 
-def _shown(run: Run) -> dict[str, Any]:
-    shown = {name: value for name, value in vars(run).items() if name not in ("checks", "verdict", "steps")}
-    return shown | {"outcome": run.outcome or "running"}
+def _run_summary(run: Run) -> dict[str, Any]:
+    summary = {name: value for name, value in vars(run).items() if name not in ("checks", "verdict", "steps")}
+    return summary | {"outcome": run.outcome or "running"}

@@ -7,12 +7,14 @@ from .settings import Project
 
 
 def plan_of(project: Project, prefect_url: str | None = None) -> ServingPlan:
-    settings, now = project.settings, datetime.now(UTC)
+    """Gather what serving needs of the project file. `prefect_url` is for the dashboard to link to."""
+    settings = project.settings
+    now = datetime.now(UTC)
     models = {
         name: ModelPlan(
             task=model.task,
-            schedule=model.schedule and str(model.schedule),
-            next_run=model.schedule and model.schedule.next_after(now),
+            schedule=str(model.schedule) if model.schedule else None,
+            next_run=model.schedule.next_after(now) if model.schedule else None,
             without_features=model.without_features,
             monitor=model.monitoring,
         )

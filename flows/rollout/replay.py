@@ -1,6 +1,7 @@
 """Holdout rows, as the requests that a client would send."""
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 from typing import Any
 
 import httpx
@@ -9,6 +10,7 @@ import polars as pl
 
 from ...features.encoding.encoder import LARGEST
 from ...serving.requests import REPLAY_HEADER, as_sent
+from ...trainers.manifest import Manifest
 
 ROWS_PER_REQUEST = 4
 
@@ -18,26 +20,30 @@ class Stopped(Exception):
 
 
 def request_rows(frame: pl.DataFrame) -> list[dict[str, Any]]:
+    """Turn a frame into the `rows` of a request."""
     finite = frame.with_columns(pl.col(pl.Float64).clip(-LARGEST, LARGEST))  # JSON has no infinity
     return [{name: as_sent(value) for name, value in row.items()} for row in finite.iter_rows(named=True)]
 
 
 class Replayer:
-    def __init__(self, client: httpx.Client, model: str) -> None:
-        self._client, self._path = client, f"/v1/models/{model}/predict"
+    """Sends requests to one model. They are marked as replays, so that they do not count as live traffic."""
 
-    def scores(self, rows: Sequence[dict[str, Any]], version: int, labels: Sequence[str]) -> np.ndarray:
-        """(rows, labels), from one loaded version."""
-        answer = self._post(rows, {"version": version})
-        if "scores" in answer:
-            return np.array(answer["scores"]).reshape(-1, 1)
-        by_name = [{segment["name"]: segment["score"] for segment in row} for row in answer["segments"]]
-        return np.array([[row[name] for name in labels] for row in by_name])
+    def __init__(self, client: httpx.Client, model: str) -> None:
+        self._client = client
+        self._path = f"/v1/models/{model}/predict"
+
+    def scores(self, rows: Sequence[dict[str, Any]], version: int, manifest: Manifest) -> np.ndarray:
+        """Return the (rows, labels) scores of one loaded version, whose manifest this is."""
+        answered = manifest.task.read_answer(self._post(rows, query={"version": version}))
+        return np.array([[by_label[label] for label in manifest.labels] for by_label in answered])
 
     def send(self, rows: Sequence[dict[str, Any]], requests: int) -> None:
-        """Through the same routing as live requests."""
-        for first in range(0, requests * ROWS_PER_REQUEST, ROWS_PER_REQUEST):
-            self._post([rows[(first + i) % len(rows)] for i in range(ROWS_PER_REQUEST)], {})
+        """Send some requests through the same routing as live ones, repeating the rows if they run out."""
+        if not rows:
+            raise Stopped("No holdout row can stand in for live requests.")
+        endless_rows = cycle(rows)
+        for _ in range(requests):
+            self._post(list(islice(endless_rows, ROWS_PER_REQUEST)), query={})
 
     def _post(self, rows: Sequence[dict[str, Any]], query: dict[str, int]) -> dict[str, Any]:
         try:

@@ -1,1 +1,1 @@
-"""What the replicas' counts and the prediction log say about each model."""
+"""What replicas count and log, and how that is shown to Prometheus. `flows.monitoring` acts on it."""

@@ -117,7 +117,7 @@ def _add_traffic(samples: Samples, counts: Counts, manifest: Manifest | None, la
     for field, bins in names.named(counts, names.FIELD).items():
         samples.add("values", sum(bins), **labels, field=field)
         samples.add("missing_values", bins[MISSING], **labels, field=field)
-        if manifest and field not in manifest.shape.numeric:
+        if manifest and field not in manifest.recipe.fields.numeric:
             samples.add("unseen_values", bins[UNSEEN], **labels, field=field)
     for view, (found, unknown) in names.named(counts, names.LOOKUPS).items():
         samples.add("lookups", found + unknown, **labels, view=view)

@@ -9,7 +9,7 @@ from prefect.server.schemas.schedules import CronSchedule
 
 from adloom.flows.orchestration.deployments import Deployments, _for_prefect
 from adloom.flows.project.schedule import Schedule
-from adloom.flows.service import watch
+from adloom.flows.service import scheduler, watch
 from adloom.infra.errors import UsageError
 from adloom.infra.registry.alerts import open_alerts
 
@@ -128,7 +128,7 @@ def test_a_failure_to_publish_raises_an_alert_and_does_not_end_up(folder, clicks
     monkeypatch.setattr(Deployments, "clear_old_runs", lambda *_, **__: None)
     monkeypatch.setattr(Deployments, "thin_out", lambda _: None)
     monkeypatch.setattr(Deployments, "has_worker", lambda _: True)
-    monkeypatch.setattr(watch, "STALLS_TO_ALERT", 1)
+    monkeypatch.setattr(scheduler, "STALLS_TO_ALERT", 1)
     folder.model(clicks(10), schedule="@daily").serve()
     watching = watch.Watch(folder.project, folder.engines)
     try:
