@@ -39,7 +39,7 @@ def raw_requests(model: ModelSpec, parts: Parts, recipes: Sequence[Recipe], rows
     typed: dict[str, str] = {}  # by the name in a request: the column that holds its typed value
     raw: dict[str, str] = {}  # the same for raw values, which derived inputs are made from
     for recipe in recipes:
-        derivation = recipe.derivation.making(list(recipe.inputs))
+        derivation = recipe.input_derivation
         raw |= {column.name: column.target for column in raw_columns(recipe, parts.derivation)}
         for column in recipe.input_columns(parts.derivation):
             if _is_sent_as_it_is(column, derivation) and (column.name not in typed or _is_number(column, recipe)):

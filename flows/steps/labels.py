@@ -24,8 +24,8 @@ def settle_labels(
     """
     table = model.table
     rows = scan_snapshot(folder)
-    if model.label_log:
-        clicks = clicks_from_log(rows, scan_snapshot(log), model.label_log)
+    if model.table.label_log:
+        clicks = clicks_from_log(rows, scan_snapshot(log), model.table.label_log)
         labelled = pl.concat([rows, clicks.to_frame().lazy()], how="horizontal")
     elif is_long(rows, table, model.views):
         targets = [column.target for column in extra]

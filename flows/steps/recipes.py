@@ -54,7 +54,7 @@ def in_snapshot(model: ModelSpec, columns: Iterable[Column]) -> list[Column]:
 
 def raw_columns(recipe: Recipe, current: Derivation) -> list[Column]:
     """List the columns that keep the raw values of a version's derived inputs, where JSON can hold them."""
-    derivation = recipe.derivation.making(list(recipe.inputs))
+    derivation = recipe.input_derivation
     columns = raw_value_columns(derivation, current)
     return [column.among([]) for column in columns if derivation.ingredients[column.name] != OTHER]
 
@@ -72,7 +72,7 @@ def extra_columns(model: ModelSpec, current: Recipe, stored: Iterable[Recipe]) -
 def _require_inputs_known_when_serving(model: ModelSpec, recipe: Recipe) -> None:
     place = f"models.{model.name}.source.derive"
     label = model.table.label_column
-    for name, formula in recipe.derivation.making(list(recipe.inputs)).formulas.items():
+    for name, formula in recipe.input_derivation.formulas.items():
         if formula.reads_the_clock:
             raise UsageError(
                 f'{place}: "{name}" reads the clock, so training would see today where serving sees each row\'s own '

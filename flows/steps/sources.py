@@ -42,7 +42,7 @@ def source_listing(model: ModelSpec, period: Period) -> Listing:
 
 def log_files(model: ModelSpec, period: Period) -> list[SourceFile]:
     """List the files of the model's label log, if it has one."""
-    log = model.label_log
+    log = model.table.label_log
     if not log:
         return []
     return [SourceFile(file, log.source) for file in list_events(model.project, model.table, log, period.start).files]
@@ -76,8 +76,8 @@ def fingerprint_of(model: ModelSpec) -> str:
 def declared_columns(model: ModelSpec) -> list[Column]:
     """List the columns that the model's settings name, once each."""
     columns = [*table_columns(model.table, model.views, model.task.label_kind), *slice_columns(model)]
-    if model.label_log:
-        columns += log_key_columns(model.label_log)
+    if model.table.label_log:
+        columns += log_key_columns(model.table.label_log)
     return list({column.target: column for column in columns}.values())
 
 
@@ -119,7 +119,7 @@ def _window_start(model: ModelSpec) -> datetime | None:
 def _mature_until(model: ModelSpec, start: datetime | None) -> datetime | None:
     """Give the time of the newest row whose label is final. The delay counts from the last that is known of labels."""
     table = model.table
-    log = model.label_log
+    log = model.table.label_log
     now = model.project.settings.now
     fixed_present = now if isinstance(now, datetime) else None
     delay = log.within if log else table.label_delay

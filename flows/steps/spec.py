@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from ...features.settings import LabelLog, View
+from ...features.settings import View
 from ...infra.registry import Registry
 from ...trainers.tasks import task_named
 from ..project.settings import Project
@@ -23,11 +23,6 @@ class ModelSpec:
         self.views: Final = project.views_of(name)
         self.workspace: Final = project.workspace
         self.registry: Final = Registry(project.workspace)
-
-    @property
-    def label_log(self) -> LabelLog | None:
-        """The log of events that the model's labels come from, unless they are a column."""
-        return self.table.label if isinstance(self.table.label, LabelLog) else None
 
     @property
     def views_read(self) -> dict[str, View]:

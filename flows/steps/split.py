@@ -10,11 +10,12 @@ import polars as pl
 from ...features import splits
 from ...features.recipe import Recipe
 from ...features.settings import RESERVED_PREFIX, View, entity_columns
-from ...features.sources.columns import INSTANT, TIME
+from ...features.sources.columns import TIME
 from ...features.sources.derivation import Derivation
 from ...features.sources.parquet import BATCH_ROWS
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
+from ...features.values.times import INSTANT
 from ...infra import progress
 from ...infra.errors import DataRefused
 from ...trainers.bundle_files import LEARNT_ROWS

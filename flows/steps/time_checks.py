@@ -48,7 +48,7 @@ class TimeChecks:
             return
         for part, part_files in files.items():
             self._parts[part] = self._times_of_part(part, part_files, table.timestamp)
-        if log := model.label_log:
+        if log := model.table.label_log:
             census = census_of_rows(scan_snapshot(log_folder))
             self._log = Times(model.registry, log.source, log.timestamp, log_files(model, period), census)
             self._log_since = list_events(model.project, table, log, period.start).since
@@ -91,7 +91,7 @@ class TimeChecks:
 
     def _silence_checks(self, silences: Silences) -> list[Check]:
         rows = scan_snapshot(self._folders[TRAINING])
-        log = self._model.label_log
+        log = self._model.table.label_log
         if not log:
             positives = rows.filter(pl.col(LABEL) == 1)
             return silences.checks(events_by_hour(rows), events_by_hour(positives), self._period)
@@ -114,7 +114,7 @@ class TimeChecks:
 def age_checks(model: ModelSpec, period: Period) -> Iterator[Check]:
     """Hold the model's source, its label log and its views' accepted copies to their `max_age`."""
     table = model.table
-    log = model.label_log
+    log = model.table.label_log
     sources = [table.source, *(source for view in model.views_read.values() for source in view.sources)]
     if log:
         sources.append(log.source)

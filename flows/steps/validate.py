@@ -117,7 +117,7 @@ def _snapshot_part(
 
 def _snapshot_label_log(model: ModelSpec, period: Period, folder: Path) -> list[SnapshotSummary]:
     """Read the model's label log, if it has one."""
-    log = model.label_log
+    log = model.table.label_log
     if not log:
         return []
     keep = Period(excluded=log.source.exclude).holds
