@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from ...features.settings import Fields, Source, Table, Timestamp, is_usable
-from ...features.sources import xc
 from ...features.sources.columns import table_columns, time_column
-from ...features.sources.delimited import RowsUnclear
+from ...features.sources.file_formats import xc
+from ...features.sources.file_formats.delimited import RowsUnclear
 from ...features.sources.files import list_files
 from ...features.sources.other_files import source_like
 from ...features.sources.reading import SourceFile, explain_absent

@@ -16,12 +16,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from ...infra.errors import DataRefused
-from ...infra.threads import prefetch
-from ..settings import Source
-from ..settings.spelling import DEFAULT_NULL_VALUES
+from ....infra.errors import DataRefused
+from ....infra.threads import prefetch
+from ...settings import Source
+from ...settings.spelling import DEFAULT_NULL_VALUES
+from ..formats import BYTE_ORDER_MARK, NOT_UTF8, is_utf8, open_bytes, open_text
 from .dialect import Dialect, count_of
-from .formats import BYTE_ORDER_MARK, NOT_UTF8, is_utf8, open_bytes, open_text
 
 BLOCK_BYTES = 16 << 20  # also the limit on one row
 _QUOTING_ADVICE = (

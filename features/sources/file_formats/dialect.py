@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..settings.spelling import Spelling
-from .formats import ending
+from ...settings.spelling import Spelling
+from ..formats import ending
 
 _TAIL_BYTES = 1 << 16
 

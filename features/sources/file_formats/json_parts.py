@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from ...infra.errors import DataRefused
-from ..settings import Source
-from . import json_lines
-from .formats import READ_ERRORS
+from ....infra.errors import DataRefused
+from ...settings import Source
+from .. import json_lines
+from ..formats import READ_ERRORS
 from .partitions import partitions_of
 
 MAX_PARTS = 32  # whose first rows are looked at
