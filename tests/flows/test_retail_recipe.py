@@ -6,9 +6,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from adloom.features.sources.columns import INSTANT, TIME
+from adloom.features.sources.columns import TIME
 from adloom.features.store.lookup import Lookups
 from adloom.features.store.repository import Repository
+from adloom.features.values.times import INSTANT
 from adloom.flows.steps.materialize import materialize
 from adloom.serving.offline.batch import score_tables
 
