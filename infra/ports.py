@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+LOOPBACK = "127.0.0.1"
 ANY_PORT = 0
 
 

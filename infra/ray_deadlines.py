@@ -3,6 +3,8 @@
 Most take a process for dead if it is silent for 5 to 60 seconds. On a busy machine, its imports alone take that long.
 """
 
+from .ray_internals import set_serve_deadlines
+
 START_S = 300  # for any one process to start
 HEALTH_S = 60  # for a process that has started to answer
 
@@ -30,8 +32,4 @@ OWN_NODE = {
 
 def lengthen_serve_constants() -> None:
     """Lengthen, in this process, the deadlines for which Serve has no setting."""
-    from ray.serve._private import api, client, cluster_node_info_cache
-
-    api.HTTP_PROXY_TIMEOUT = START_S
-    client.HTTP_PROXY_TIMEOUT = START_S
-    cluster_node_info_cache.RAY_GCS_RPC_TIMEOUT_S = HEALTH_S
+    set_serve_deadlines(proxy_start_s=START_S, gcs_answer_s=HEALTH_S)

@@ -8,10 +8,11 @@ its health checks with it. There are no settings for this, so rules go into the 
 import json
 
 from ..infra.ray_deadlines import lengthen_serve_constants
-from ..infra.ray_node import keep_to_loopback
+from ..infra.ray_internals import edit_haproxy_template, keep_serve_on_loopback
 
-MAX_ONGOING, MAX_QUEUED = 64, 64  # requests in one replica
-MAX_LARGE = MAX_ONGOING // 2  # of those, the ones whose body is too large for HAProxy to wait for
+MAX_ONGOING = 64  # requests that one replica works on
+MAX_QUEUED = 64  # requests that wait for one replica
+MAX_LARGE = MAX_ONGOING // 2  # ongoing requests whose body is too large for HAProxy to wait for
 # A client has this long for its headers, and as long again for each part of its body.
 PART_S = 10
 PART_BYTES = 1 << 20
@@ -54,33 +55,25 @@ _BACKEND_RULES = [
 ]
 
 
-def with_rules(template: str) -> str:
-    """Add adloom's rules to Serve's template of HAProxy's configuration."""
+def on_a_cluster() -> None:
+    """Prepare one of Serve's processes. Ray calls this first in each of them."""
     frontend = "frontend http_frontend\n"
     backend = "    http-reuse always\n"
-    changes = {
-        "tune.bufsize {{ config.bufsize }}": "\n    ".join(_GLOBAL_RULES),
-        frontend: frontend + _as_lines(_FRONTEND_RULES),
-        backend: backend + _as_lines(_BACKEND_RULES),
-    }
-    for old, new in changes.items():
-        assert old in template
-        template = template.replace(old, new, 1)
-    return template
-
-
-def _as_lines(rules: list[str]) -> str:
-    return "".join(f"    {rule}\n" for rule in rules)
-
-
-def on_a_cluster() -> None:
-    """Runs first in each of Serve's processes."""
-    from ray.serve._private import haproxy
-
-    haproxy.HAPROXY_CONFIG_TEMPLATE = with_rules(haproxy.HAPROXY_CONFIG_TEMPLATE)
+    edit_haproxy_template(
+        {
+            "tune.bufsize {{ config.bufsize }}": "\n    ".join(_GLOBAL_RULES),
+            frontend: frontend + _as_lines(_FRONTEND_RULES),
+            backend: backend + _as_lines(_BACKEND_RULES),
+        }
+    )
     lengthen_serve_constants()
 
 
 def on_loopback() -> None:
-    keep_to_loopback()
+    """Prepare one of Serve's processes in adloom's own Ray, which no other machine may reach."""
+    keep_serve_on_loopback()
     on_a_cluster()
+
+
+def _as_lines(rules: list[str]) -> str:
+    return "".join(f"    {rule}\n" for rule in rules)

@@ -1,18 +1,14 @@
 """Finds Ray Train's workers a device: asks a cluster for the nodes that it lacks, and tries a GPU before using it."""
 
-import json
 import time
-from typing import Any
 
 import ray
-from ray.autoscaler.v2.sdk import get_cluster_status
-from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.exceptions import RayError
-from ray.experimental.internal_kv import _internal_kv_get
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from ..infra import progress
 from ..infra.errors import AdloomError, UsageError
+from ..infra.ray_internals import autoscaler_status
 from .loop.device import Device, first_sentence, probe_gpu, require_setting
 from .settings import Training
 
@@ -23,9 +19,9 @@ POLL_S = 0.5
 
 
 def choose_device_on_ray(settings: Training, *, reserved_cpus: int, can_grow: bool) -> Device:
-    """Returns once Ray has room for the workers on that device. Ray Train itself would wait for ever.
+    """Choose the workers' device, and return once Ray has room for them. Ray Train itself would wait for ever.
 
-    `reserved_cpus` are serving's. `can_grow` is true of a cluster, which nodes may join.
+    `reserved_cpus` are those that serving holds. `can_grow` is true of a cluster, which nodes may join.
     """
     device = Device()
     if settings.device == "cuda" or (settings.device == "auto" and _total("GPU")):
@@ -39,15 +35,17 @@ def choose_device_on_ray(settings: Training, *, reserved_cpus: int, can_grow: bo
 
 
 def _require(resource: str, workers: int, *, reserved: int, can_grow: bool) -> None:
+    """Make sure that Ray has one "CPU" or "GPU" for each worker, or say why it has not."""
     needed = workers + reserved
     if can_grow and _total(resource) < needed:
         progress.say(f"  Asking the Ray cluster for {needed} {resource}(s). It has {_total(resource)}.")
         _ask_for(resource, needed, patience_s=WAIT_FOR_A_START_S)
-    if (total := _total(resource)) >= needed:
+    total = _total(resource)
+    if total >= needed:
         return
     serving = f", of which serving may take {reserved}" if reserved else ""
     problem = f"train asks for {workers} {resource} worker(s), and Ray has {total} {resource}s{serving}."
-    if can_grow and _is_starting_nodes():
+    if can_grow and autoscaler_status().is_starting_nodes:
         raise AdloomError(f"{problem} Its new nodes did not start in {WAIT_FOR_WORKERS_S} s. See `ray status`.")
     if can_grow:
         problem += " The cluster was asked for more, and started none."
@@ -55,19 +53,19 @@ def _require(resource: str, workers: int, *, reserved: int, can_grow: bool) -> N
 
 
 def _gpu_from_autoscaler(workers: int) -> Device:
-    """An autoscaler does not tell which machines it could start, so the only way to find out is to ask for one."""
+    """Ask for GPUs, since an autoscaler does not tell which machines it could start."""
     progress.say("  Asking the Ray cluster's autoscaler for a GPU. `train.device: cpu` skips this.")
     _ask_for("GPU", workers, patience_s=AUTOSCALER_ANSWERS_S)
     gpus = _total("GPU")
     if gpus >= workers:
         return _probe()
-    if gpus or _is_starting_nodes():
+    if gpus or autoscaler_status().is_starting_nodes:
         return Device(gpu_fault=f"the cluster started {gpus} of the {workers} that it was asked for")
     return Device()
 
 
 def _ask_for(resource: str, count: int, *, patience_s: float) -> None:
-    """Waits until the cluster has that many, busy or not: for `patience_s`, or longer while it is starting nodes.
+    """Wait until the cluster has that many, busy or not: for `patience_s`, or longer while it is starting nodes.
 
     A placement group is a demand that autoscalers act on. Unlike `request_resources`, it replaces no one else's
     demand, and it ends with this process.
@@ -76,9 +74,9 @@ def _ask_for(resource: str, count: int, *, patience_s: float) -> None:
     started = time.monotonic()
     try:
         while _total(resource) < count:
-            deadline = started + (WAIT_FOR_WORKERS_S if _is_starting_nodes() else patience_s)
+            limit_s = WAIT_FOR_WORKERS_S if autoscaler_status().is_starting_nodes else patience_s
             time.sleep(POLL_S)
-            if time.monotonic() > deadline:
+            if time.monotonic() > started + limit_s:
                 return
     finally:
         remove_placement_group(demand)
@@ -89,28 +87,11 @@ def _total(resource: str) -> int:
 
 
 def _has_autoscaler() -> bool:
-    """A cluster of fixed size runs one too, which only watches. It knows no node's instance, or its type."""
-    if is_autoscaler_v2():
-        status = get_cluster_status(ray.get_runtime_context().gcs_address)
-        return any(node.instance_id for node in (*status.active_nodes, *status.idle_nodes))
-    return any(not name.startswith("node_") for name in _report_of_autoscaler_v1().get("active_nodes", ()))
-
-
-def _is_starting_nodes() -> bool:
-    if is_autoscaler_v2():
-        status = get_cluster_status(ray.get_runtime_context().gcs_address)
-        return bool(status.pending_launches or status.pending_nodes)
-    report = _report_of_autoscaler_v1()
-    return bool(report.get("pending_launches") or report.get("pending_nodes"))
-
-
-def _report_of_autoscaler_v1() -> dict[str, Any]:
-    """What `ray status` prints from. Ray has no public call for it."""
-    return json.loads(_internal_kv_get(b"__autoscaling_status") or "{}").get("autoscaler_report", {})
+    return autoscaler_status().manages_nodes
 
 
 def _probe() -> Device:
-    """Ray counts cards that torch may be unable to use, so a task that holds one tries it."""
+    """Try a GPU in a task that holds one, since Ray also counts cards that torch cannot use."""
     task = ray.remote(num_cpus=0, num_gpus=1, max_retries=0)(_probe_held_card)
     try:
         return ray.get(task.remote())

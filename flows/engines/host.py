@@ -3,7 +3,6 @@
 The input closes however the owner ends, `kill -9` included, so nothing is left behind.
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -14,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import psutil
 
@@ -23,68 +22,91 @@ from ...infra.errors import AdloomError
 from ...infra.processes import end_processes, led_by
 from ...infra.workspace import Workspace
 from ...serving import shedding
-from .addresses import START_SERVE, START_WORKER, Order
+from .addresses import EngineName
+from .messages import START_SERVE, START_WORKER, Event, Order
 from .prefect_processes import keep_running, start_server, worker_command
 
-LEAVE_CLUSTER_S = 30
+LEAVE_CLUSTER_S = 30  # for Serve to remove its replicas
 
 
 class Host:
-    def __init__(self, order: Order) -> None:
-        self._order, self._scratch, self._workspace = order, Path(order.scratch), Workspace.locate(order.project)
-        self._events, self._deployed = os.fdopen(os.dup(1), "w", buffering=1), False
+    """Carries out an order, and then the owner's requests."""
+
+    def __init__(self, order: Order, requests: BinaryIO) -> None:
+        self._order = order
+        self._requests = requests
+        self._scratch = Path(order.scratch)
+        self._workspace = Workspace.locate(order.project)
         self._serve_wanted = threading.Event()
-        os.dup2(2, 1)
+        self._deployed = False
+        # Only events may reach the owner. Whatever else is printed goes to the log, as errors do.
+        self._events = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     def run(self) -> None:
-        order, cluster = self._order, self._order.addresses.cluster
+        """Start the engines. This never returns: `_end_everything` ends the process."""
+        addresses = self._order.addresses
         threading.Thread(target=self._follow_owner).start()
-        if order.addresses.prefect_port:
-            threading.Thread(target=self._start, args=("Prefect", self._prefect)).start()
-        if self._start("Ray", self._join if cluster else self._own_ray):
+        if addresses.prefect_port:
+            threading.Thread(target=self._start, args=("Prefect", self._start_prefect)).start()
+        if self._start("Ray", self._join_cluster if addresses.cluster else self._start_own_ray):
             self._serve_wanted.wait()
-            self._start("Serve", self._serve)
+            self._start("Serve", self._start_serve)
         threading.Event().wait()
 
-    def _start(self, name: str, engine: Callable[[], Any]) -> bool:
+    def _start(self, engine: EngineName, start: Callable[[], Any]) -> bool:
+        """Start one engine, tell the owner how that went, and say whether it has started."""
         try:
-            self._events.write(json.dumps({name: engine()}) + "\n")
+            event = Event(engine=engine, entry=start())
         except Exception as error:
             traceback.print_exc()
-            cause = str(error) if isinstance(error, AdloomError) else f"{name} did not start: {error}"
-            self._events.write(json.dumps({"error": cause}) + "\n")
-            return False
-        return True
+            cause = str(error) if isinstance(error, AdloomError) else f"{engine} did not start: {error}"
+            event = Event(engine=engine, error=cause)
+        self._events.write(event.model_dump_json() + "\n")
+        return event.error is None
 
-    def _prefect(self) -> bool:
-        start = partial(start_server, self._workspace, self._order.addresses.prefect_port or 0, self._order.lasting)
+    def _start_prefect(self) -> bool:
+        order = self._order
+        assert order.addresses.prefect_port
+        start = partial(start_server, self._workspace, order.addresses.prefect_port, lasting=order.lasting)
         server = start()
-        if self._order.lasting:
+        if order.lasting:
             database = self._workspace.folder("prefect") / "prefect.db"
             threading.Thread(target=keep_running, args=(server, start, database)).start()
         return True
 
-    def _own_ray(self) -> list[str]:
-        return [ray_node.start_node(self._scratch, shedding.on_loopback), str(self._scratch)]
+    def _start_own_ray(self) -> list[str]:
+        address = ray_node.start_node(self._scratch, hook=shedding.on_loopback)
+        return [address, str(self._scratch)]
 
-    def _join(self) -> list[str]:
-        address, folder = str(self._order.addresses.cluster), self._scratch / "node"
+    def _join_cluster(self) -> list[str]:
+        address = str(self._order.addresses.cluster)
+        folder = self._scratch / "node"
         ray_node.join_cluster(address, folder, self._order.environment | ray_node.job_environment())
         return [address, str(folder)]
 
-    def _serve(self) -> bool:
+    def _start_serve(self) -> bool:
         from ...serving.access import Access
         from ...serving.deployment import Service, deploy
 
-        order, addresses = self._order, self._order.addresses
+        order = self._order
+        addresses = order.addresses
+        hook = shedding.on_a_cluster if order.serves_on_cluster else shedding.on_loopback
+        # Where the hook fails in one of Serve's processes, Ray only starts another. Here, the owner hears why.
+        hook()
         if order.serves_on_cluster:
-            node = str(self._scratch / "node")
-            ray_node.connect(str(addresses.cluster), node, cluster=True, hook=shedding.on_a_cluster)
+            ray_node.connect(str(addresses.cluster), str(self._scratch / "node"), cluster=True, hook=hook)
             threading.Thread(target=_end_with_cluster).start()
         elif addresses.cluster:
-            self._own_ray()
-        access = Access.from_environment(addresses.key, order.host)
-        service = Service(self._workspace, addresses.deployment, order.settings, access, addresses.url, addresses.key)
+            self._start_own_ray()
+        service = Service(
+            workspace=self._workspace,
+            deployment=addresses.deployment,
+            settings=order.settings,
+            access=Access.from_environment(addresses.key, order.host),
+            url=addresses.url,
+            own_key=addresses.key,
+        )
         deploy(service, order.host, order.port, console=order.lasting, cluster=order.serves_on_cluster)
         self._deployed = True
         return True
@@ -95,18 +117,24 @@ class Host:
         threading.Thread(target=keep_running, args=(start(), start)).start()
 
     def _follow_owner(self) -> None:
-        with os.fdopen(os.dup(0), "rb", buffering=0) as lines:
-            for line in lines:
-                request, *arguments = line.decode().split()
-                {START_SERVE: self._serve_wanted.set, START_WORKER: self._start_worker}[request](*arguments)
+        for line in self._requests:
+            request, _, argument = line.decode().strip().partition(" ")
+            if request == START_SERVE:
+                self._serve_wanted.set()
+            elif request == START_WORKER:
+                self._start_worker(pool=argument)
+        self._end_everything()
+
+    def _end_everything(self) -> None:
         if self._deployed and self._order.serves_on_cluster:  # its replicas would outlive this machine's processes
             from ray import serve
 
             leaving = threading.Thread(target=serve.shutdown)
             leaving.start()
             leaving.join(LEAVE_CLUSTER_S)
-        own = psutil.Process()
-        end_processes([process for process in {*own.children(recursive=True), *led_by(own.pid)} if process != own])
+        host = psutil.Process()
+        others = {*host.children(recursive=True), *led_by(host.pid)} - {host}
+        end_processes(list(others))
         shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
 
@@ -117,6 +145,13 @@ def _end_with_cluster() -> None:
     os._exit(1)  # the owner ends what is left
 
 
-if __name__ == "__main__":
+def main() -> None:
+    # A thread blocks on this for good, so it is not `sys.stdin`, whose lock a library may want.
+    lines = os.fdopen(os.dup(sys.stdin.fileno()), "rb", buffering=0)
     with suppress(KeyboardInterrupt):
-        Host(Order.model_validate_json(sys.stdin.buffer.raw.readline())).run()  # pyright: ignore[reportAttributeAccessIssue]
+        order = Order.model_validate_json(lines.readline())
+        Host(order, requests=lines).run()
+
+
+if __name__ == "__main__":
+    main()

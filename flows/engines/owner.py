@@ -1,23 +1,19 @@
-"""Finds the engines that `adloom up` keeps running, or starts a host for as long as they are needed."""
+"""Gives a command its engines: those that `adloom up` keeps running, or new ones for as long as they are needed."""
 
-import json
 import os
-import secrets
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ...infra import ray_node
 from ...infra.errors import AdloomError, UsageError
-from ...infra.ports import ANY_PORT, reserved_port
-from ...infra.processes import end_processes, led_by
+from ...infra.ports import ANY_PORT, LOOPBACK, reserved_port
 from ...infra.ray_tasks import Mapper, ray_map
 from ...infra.registry import Registry
 from ...infra.registry.locks import UP
@@ -25,98 +21,108 @@ from ...infra.storage import staged
 from ...infra.threads import thread_map
 from ...infra.workspace import Workspace
 from ..project.settings import Project
-from .addresses import START_SERVE, START_WORKER, UP_FILE, Addresses, Order, any_up, local_up
-from .prefect_processes import QUIET_PREFECT, server_environment
+from .addresses import UP_FILE, UP_URL, Addresses, EngineName, any_up, local_up
+from .hosting import hosted
+from .messages import START_SERVE, START_WORKER, Event
+from .prefect_processes import prefect_environment
 
-LOOPBACK = "127.0.0.1"
-_current: dict[Path, Engines] = {}
-
-
-@dataclass(frozen=True)
-class Ports:
-    """The ports that are reserved for one host process."""
-
-    serve: int
-    # Serve's own proxy takes the requests that HAProxy has no replica for. On its default port, which they would
-    # share, two projects on one machine would answer each other's requests.
-    fallback: int
-    prefect: int | None  # None when adloom starts no server of its own
+_in_use: dict[Path, Engines] = {}  # by this process, for each project file
 
 
 @dataclass
 class Engines:
+    """One project's Ray, Serve and Prefect. They start in the background, while a run takes its first steps."""
+
     workspace: Workspace
     addresses: Addresses
     host: subprocess.Popen[str] | None = None  # None when `adloom up` owns them
 
-    def wait_for(self, engine: str) -> list[str]:
-        """Engines start in the background, so that they overlap with the first steps."""
-        ready = self.addresses.ready
+    def wait_for(self, engine: EngineName) -> Any:
+        """Return once an engine has started, with its entry in `Addresses.ready`."""
         if engine == "Serve":
             self.start_serve()
+        ready = self.addresses.ready
         while engine not in ready:
-            assert self.host and self.host.stdout
-            event = json.loads(self.host.stdout.readline() or '{"error": "The engines stopped"}')
-            if "error" in event:
-                raise AdloomError(f"{event['error']}\nSee {self.workspace.log_file}.")
-            ready.update(event)
+            event = self._next_event()
+            ready[event.engine] = event.entry
         return ready[engine]
 
     def connect_ray(self) -> None:
+        """Make this process a driver of the engines' Ray."""
         address, folder = self.wait_for("Ray")
-        ray_node.connect(address, folder, bool(self.addresses.cluster))
+        ray_node.connect(address, folder, cluster=bool(self.addresses.cluster))
 
     @property
     def mapper(self) -> Mapper:
+        """The `map` that spreads blocks of rows: over a cluster's nodes, or else over threads."""
         return partial(ray_map, self.connect_ray) if self.addresses.cluster else thread_map
 
     def prefect_environment(self) -> dict[str, str]:
-        port = self.addresses.prefect_port
-        return server_environment(self.workspace, port, self.addresses.prefect_password) if port else QUIET_PREFECT
+        """Give the variables that a client of the engines' Prefect needs before it imports Prefect."""
+        return prefect_environment(self.workspace, self.addresses)
 
     def start_serve(self) -> None:
-        """Only on request: many runs never need it, and even its idle processes stall training's threads."""
+        """Have Serve start. It waits to be asked, since many runs never need it and its processes slow training."""
         if "Serve" not in self.addresses.ready:
-            self._ask(START_SERVE)
+            self._request(START_SERVE)
 
     def start_worker(self, pool: str) -> None:
-        self._ask(START_WORKER, pool)
+        """Have a Prefect worker take the scheduled runs of a work pool."""
+        self._request(f"{START_WORKER} {pool}")
 
-    def _ask(self, *words: str) -> None:
+    def _request(self, line: str) -> None:
         assert self.host and self.host.stdin
         with suppress(BrokenPipeError):  # whoever waits for the host next hears that it has stopped
-            os.write(self.host.stdin.fileno(), f"{' '.join(words)}\n".encode())
+            os.write(self.host.stdin.fileno(), f"{line}\n".encode())
+
+    def _next_event(self) -> Event:
+        """Wait until one more engine has started. Raise an error if one fails to, or if the host has ended."""
+        assert self.host and self.host.stdout
+        line = self.host.stdout.readline()
+        if not line:
+            raise AdloomError(f"The engines stopped\nSee {self.workspace.log_file}.")
+        event = Event.model_validate_json(line)
+        if event.error is not None:
+            raise AdloomError(f"{event.error}\nSee {self.workspace.log_file}.")
+        return event
 
 
 @contextmanager
 def engines_for(project: Project, *, prefect: bool = False, serve: bool = True) -> Iterator[Engines]:
-    """Those of this process, else those of this folder's `adloom up`, else new ones until the block ends."""
+    """Give the engines that this process already uses, else those of this folder's `adloom up`, else new ones.
+
+    New engines have a Prefect server if `prefect` is set. With `serve`, they leave serving to an `adloom up` on
+    another machine, if there is one.
+    """
     workspace = project.workspace
-    if workspace.file in _current:
-        yield _current[workspace.file]
-    elif addresses := local_up(workspace):
-        with _used(Engines(workspace, addresses)) as engines:
+    if workspace.file in _in_use:
+        yield _in_use[workspace.file]
+        return
+    if addresses := local_up(workspace):
+        with _using(Engines(workspace, addresses)) as engines:
             yield engines
-    else:
-        elsewhere = any_up(workspace, Registry(workspace)) if serve else None
-        with (
-            reserved_port(LOOPBACK) as port,
-            _hosted(project, LOOPBACK, port, prefect=prefect, lasting=False) as engines,
-        ):
-            for name in ("url", "deployment", "key", "ready") if elsewhere else ():
-                setattr(engines.addresses, name, getattr(elsewhere, name))
+        return
+    remote_up = any_up(workspace, Registry(workspace)) if serve else None
+    with (
+        reserved_port(LOOPBACK) as port,
+        hosted(project, LOOPBACK, port, prefect=prefect, lasting=False) as (addresses, process),
+    ):
+        if remote_up:
+            addresses = addresses.model_copy(update=remote_up.model_dump(include={"url", "deployment", "key", "ready"}))
+        with _using(Engines(workspace, addresses, process)) as engines:
             yield engines
 
 
 @contextmanager
 def engines_up(project: Project, host: str, port: int, *, or_any_port: bool = False) -> Iterator[Engines]:
-    """Start new engines, which other commands find and use once they are published.
+    """Start the engines of `adloom up`, which other commands find and use once they are published.
 
     With `or_any_port`, a free port takes the place of one that is in use.
     """
-    record = project.workspace.state / UP_FILE
-    with project.workspace.lock(UP, busy="`adloom up` is already running for this project."), ExitStack() as held:
-        record.unlink(missing_ok=True)
+    workspace = project.workspace
+    up_file = workspace.state / UP_FILE
+    with workspace.lock(UP, busy="`adloom up` is already running for this project."), ExitStack() as held:
+        up_file.unlink(missing_ok=True)
         try:
             port = held.enter_context(reserved_port(host, port))
         except OSError as error:
@@ -124,117 +130,38 @@ def engines_up(project: Project, host: str, port: int, *, or_any_port: bool = Fa
                 message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port."
                 raise UsageError(message) from None
             port = held.enter_context(reserved_port(host, ANY_PORT))
-        with _hosted(project, host, port, prefect=True, lasting=True) as engines:
+        addresses, process = held.enter_context(hosted(project, host, port, prefect=True, lasting=True))
+        with _using(Engines(workspace, addresses, process)) as engines:
             engines.start_serve()
             try:
                 yield engines
             finally:
-                record.unlink(missing_ok=True)
+                up_file.unlink(missing_ok=True)
 
 
 def publish(engines: Engines, registry: Registry, host: str) -> None:
-    for engine in ("Serve", "Prefect") if engines.addresses.prefect_port else ("Serve",):
-        engines.wait_for(engine)
+    """Wait for the engines of `adloom up`, and then tell other commands and other machines where they are."""
+    addresses = engines.addresses
+    engines.wait_for("Serve")
+    if addresses.prefect_port:
+        engines.wait_for("Prefect")
     with staged(engines.workspace.state / UP_FILE) as draft:
-        draft.touch(0o600)
-        draft.write_text(engines.addresses.model_dump_json(indent=1))
-    port = engines.addresses.url.rpartition(":")[2]
-    registry.set_note(
-        UP, os.environ.get("ADLOOM_URL") or f"http://{host.replace('0.0.0.0', socket.gethostname())}:{port}"
-    )
+        draft.touch(0o600)  # it holds secrets
+        draft.write_text(addresses.model_dump_json(indent=1))
+    port = addresses.url.rpartition(":")[2]
+    machine = host.replace("0.0.0.0", socket.gethostname())
+    UP_URL.write(registry, os.environ.get("ADLOOM_URL") or f"http://{machine}:{port}")
 
 
 @contextmanager
-def _used(engines: Engines) -> Iterator[Engines]:
+def _using(engines: Engines) -> Iterator[Engines]:
+    """Set this process up to connect to the engines' Ray, and disconnect it when the block ends."""
     addresses = engines.addresses
     os.environ.update(ray_node.job_environment() if addresses.cluster else ray_node.driver_environment(addresses.token))
-    _current[engines.workspace.file] = engines
+    _in_use[engines.workspace.file] = engines
     try:
         yield engines
     finally:
-        del _current[engines.workspace.file]
+        del _in_use[engines.workspace.file]
         if ray := sys.modules.get("ray"):
             ray.shutdown()
-
-
-@contextmanager
-def _hosted(project: Project, host: str, port: int, *, prefect: bool, lasting: bool) -> Iterator[Engines]:
-    """Run a host process until the block ends. The caller has reserved `port`. The others are reserved here."""
-    own_prefect = prefect and not os.environ.get("PREFECT_API_URL")
-    with reserved_port(LOOPBACK) as prefect_port, reserved_port(host) as fallback_port:
-        ports = Ports(serve=port, fallback=fallback_port, prefect=prefect_port if own_prefect else None)
-        with _host_process(project, host, ports, lasting=lasting) as engines:
-            yield engines
-
-
-@contextmanager
-def _host_process(project: Project, host: str, ports: Ports, *, lasting: bool) -> Iterator[Engines]:
-    workspace = project.workspace
-    if workspace.ray_address:
-        require_shared_services(project)
-    addresses = Addresses(
-        url=f"http://{host.replace('0.0.0.0', LOOPBACK)}:{ports.serve}",
-        deployment=UP if lasting else secrets.token_hex(8),
-        key=secrets.token_hex(32),
-        # Ray reads its token once per process, so a second set of engines must keep the first one's.
-        token=os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
-        cluster=workspace.ray_address,
-        prefect_port=ports.prefect,
-        prefect_password=f"adloom:{secrets.token_hex(16)}",
-    )
-    engines, settings = Engines(workspace, addresses), project.settings.serving
-    if not lasting:  # one replica is enough to try a rollout on
-        settings = settings.model_copy(update={"replicas": type(settings.replicas)()})
-    scratch = Path(tempfile.mkdtemp(prefix="adloom-", dir="/tmp"))  # TMPDIR may be too long for Ray's sockets
-    environment = os.environ | engines.prefect_environment()
-    order = Order(
-        project=str(workspace.file),
-        scratch=str(scratch),
-        addresses=addresses,
-        settings=settings,
-        host=host,
-        port=ports.serve,
-        lasting=lasting,
-        environment=environment,
-    )
-    if order.serves_on_cluster:
-        own = ray_node.job_environment()
-    else:
-        own = ray_node.host_environment(addresses.token, scratch)
-        own["RAY_SERVE_FALLBACK_PROXY_HTTP_PORT"] = str(ports.fallback)
-    with workspace.log_file.open("ab") as log:
-        engines.host = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.host"],
-            env={name: value for name, value in (environment | own).items() if name != "RAY_ADDRESS"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            text=True,
-            cwd=scratch,
-            start_new_session=True,  # Ctrl-C reaches the owner alone, which then closes things in order
-        )
-    with process:
-        assert process.stdin
-        try:
-            print(order.model_dump_json(), file=process.stdin, flush=True)
-            with _used(engines):
-                yield engines
-        finally:
-            process.stdin.close()
-            process.wait()
-            end_processes(led_by(process.pid))  # what a host that was itself killed has left
-            shutil.rmtree(scratch, ignore_errors=True)
-
-
-def require_shared_services(project: Project) -> None:
-    workspace = project.workspace
-    local = {
-        "ADLOOM_DATABASE_URL": workspace.uses_sqlite,
-        "ADLOOM_ARTIFACTS": workspace.has_own_artifacts,
-        "ADLOOM_REDIS_URL": project.settings.features and not workspace.redis_url,
-    }
-    if missing := [name for name, is_local in local.items() if is_local]:
-        raise UsageError(
-            f"RAY_ADDRESS names a cluster, whose nodes cannot read this project's .adloom. Set {', '.join(missing)} "
-            "and run `adloom move`, or unset RAY_ADDRESS."
-        )

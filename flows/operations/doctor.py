@@ -15,24 +15,27 @@ from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...infra.errors import AdloomError
 from ...infra.ray_node import require_cluster
-from ...infra.registry import Registry
+from ...infra.registry import Note, Registry
 from ...infra.storage import artifacts_of, fetch_folder
 from ...infra.webhook import post_alert
 from ...serving.access import Access
 from ...trainers.manifest import read_manifest
-from ..engines.owner import require_shared_services
+from ..engines.hosting import require_shared_services
 from ..engines.prefect_processes import quiet_prefect
 from ..project.settings import Project
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """One line of `adloom doctor`."""
+
     check: str
     passed: bool
     message: str
 
 
 def examine(project: Project, send_test_alert: bool) -> list[Diagnosis]:
+    """Run every check. Each returns what it has found, or raises an error that says what to fix."""
     checks: dict[str, Callable[[Project], str]] = {
         "registry": _registry,
         "artifacts": _artifacts,
@@ -44,28 +47,31 @@ def examine(project: Project, send_test_alert: bool) -> list[Diagnosis]:
         "API keys": _keys,
         "webhook": lambda project: _webhook(project, send_test_alert),
     }
-    findings = []
+    diagnoses = []
     for name, check in checks.items():
         try:
-            findings.append(Diagnosis(name, True, check(project)))
+            diagnoses.append(Diagnosis(check=name, passed=True, message=check(project)))
         except (AdloomError, OSError) as error:
-            findings.append(Diagnosis(name, False, " ".join(str(error).splitlines())))
-    return findings
+            diagnoses.append(Diagnosis(check=name, passed=False, message=" ".join(str(error).splitlines())))
+    return diagnoses
 
 
 def _registry(project: Project) -> str:
-    registry, workspace = Registry(project.workspace), project.workspace
-    registry.set_note("doctor", True)
-    left_behind = workspace != workspace.embedded() and (workspace.state / "registry.db").exists()
-    if left_behind and not registry.aliases() and Registry(workspace.embedded()).aliases():
+    workspace = project.workspace
+    registry = Registry(workspace)
+    Note("doctor", bool).write(registry, True)
+    has_embedded_registry = workspace != workspace.embedded() and (workspace.state / "registry.db").exists()
+    if has_embedded_registry and not registry.aliases() and Registry(workspace.embedded()).aliases():
         raise AdloomError("It is empty, and .adloom has versions. Copy them with `adloom move`.")
     return f"{registry.engine.dialect.name}, readable and writable"
 
 
 def _artifacts(project: Project) -> str:
-    storage, folder = artifacts_of(project.workspace), f"doctor/{secrets.token_hex(8)}"
+    storage = artifacts_of(project.workspace)
+    folder = f"doctor/{secrets.token_hex(8)}"
     with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch) / "probe").write_text("adloom")
+        file = Path(scratch) / "probe"
+        file.write_text("adloom")
         storage.put(file, f"{folder}/probe")
         storage.get(f"{folder}/probe", file)
         storage.remove(storage.list(folder))
@@ -74,7 +80,9 @@ def _artifacts(project: Project) -> str:
 
 def _champions(project: Project) -> str:
     registry = Registry(project.workspace)
-    served = [registry.version(model, n) for model, aliases in registry.aliases().items() for n in aliases.served]
+    served = [
+        registry.version(model, number) for model, aliases in registry.aliases().items() for number in aliases.served
+    ]
     for version in served:
         read_manifest(fetch_folder(project.workspace, version.bundle), verify=True)
     return f"{len(served)} bundle(s) in use match their checksums"
@@ -83,7 +91,7 @@ def _champions(project: Project) -> str:
 def _features(project: Project) -> str:
     registry = Registry(project.workspace)
     online = OnlineRows(online_address(project.workspace), registry.identity)
-    online.edition("doctor")
+    online.edition("doctor")  # any read shows whether the store answers
     if policy := online.evicting_policy():
         raise AdloomError(
             f"Redis has `maxmemory-policy {policy}`, under which it drops whole views when its memory is full. "
@@ -105,15 +113,18 @@ def _sources(project: Project) -> str:
     sources = [model.source for model in models]
     sources += [model.label.source for model in models if isinstance(model.label, LabelLog)]
     sources += [source for view in project.settings.features.values() for source in view.sources]
-    found = [probe_source(source, project.workspace.root) for source in sources]
-    descriptions = [each for each in found if isinstance(each, str)]
-    if files := sum(each for each in found if isinstance(each, int)):
+    # A probe gives a count for files, and a description for a table or a query.
+    probes = [probe_source(source, project.workspace.root) for source in sources]
+    descriptions = [probe for probe in probes if isinstance(probe, str)]
+    files = sum(probe for probe in probes if isinstance(probe, int))
+    if files:
         descriptions.insert(0, f"{files} file(s) found")
     return "; ".join(dict.fromkeys(descriptions)) or "none"
 
 
 def _ray(project: Project) -> str:
-    if not (address := project.workspace.ray_address):
+    address = project.workspace.ray_address
+    if not address:
         return "started on this machine, when it is needed"
     require_cluster(address, dict(os.environ))
     require_shared_services(project)
@@ -121,7 +132,8 @@ def _ray(project: Project) -> str:
 
 
 def _prefect(_: Project) -> str:
-    if not (url := os.environ.get("PREFECT_API_URL")):
+    url = os.environ.get("PREFECT_API_URL")
+    if not url:
         return "started on this machine, when it is needed"
     quiet_prefect()
     from prefect import get_client
@@ -139,16 +151,17 @@ def _prefect(_: Project) -> str:
 
 def _keys(_: Project) -> str:
     roles = list(Access.from_environment("").roles.values())
-    return (
-        f"{roles.count('scoring') - 1} to score, {roles.count('admin')} to administer"
-        if roles
-        else "none: loopback only"
-    )
+    if not roles:
+        return "none: loopback only"
+    scoring_keys = roles.count("scoring") - 1  # one is adloom's own
+    return f"{scoring_keys} to score, {roles.count('admin')} to administer"
 
 
 def _webhook(project: Project, send: bool) -> str:
-    if not (url := project.workspace.webhook_url):
+    url = project.workspace.webhook_url
+    if not url:
         return "none: alerts show only in the dashboard, `adloom status` and /metrics"
-    if send:
-        post_alert(url, project.settings.name, "project", "test", "`adloom doctor` sent this.")
-    return "a test alert was delivered" if send else "set. Try it with --send-test-alert"
+    if not send:
+        return "set. Try it with --send-test-alert"
+    post_alert(url, project.settings.name, subject="project", kind="test", message="`adloom doctor` sent this.")
+    return "a test alert was delivered"
