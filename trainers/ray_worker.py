@@ -1,10 +1,14 @@
-"""What a Ray Train worker runs. Ray's controller imports this module too, so torch loads only inside `work`."""
+"""What Ray Train runs for adloom: `work` on each worker, and `EpochLog` in its controller.
 
+The controller imports this module too, so torch loads only inside the functions that a worker calls.
+"""
+
+import json
 import pickle
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,57 +25,108 @@ from ..infra.workspace import Workspace
 if TYPE_CHECKING:
     from .job import TrainingJob
 
-SMALL_BATCH = 1024
 DONE = "done"
-FOLDERS = ("training", "validation", "start")  # of a job
+SMALL_BATCH = 1024  # rows. Up to this size, a worker trains on one thread
+FOLDERS = ("training", "validation", "start")  # the fields of a job that name a folder
+
+
+@dataclass(frozen=True)
+class StoredFolders:
+    """Where in artifact storage a job's folders and its output are, for workers on other machines."""
+
+    workspace: Workspace
+    key: str
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """All that a worker is told."""
+
     job: "TrainingJob"
-    output: Path
-    stored: tuple[Workspace, str] | None = None  # on a cluster, the key under which the job's folders and output are
+    output: Path  # on the driver's machine
+    ray_keeps_checkpoints: bool  # otherwise the job's own `Checkpoints` do
+    stored: StoredFolders | None = None  # None when the workers are on the driver's machine
 
 
-def work(config: dict[str, Any]) -> None:
-    """`config` holds a pickled `Assignment`, and a queue for each epoch's figures, and then DONE or an error."""
+class EpochLog(ray.train.UserCallback):
+    """Appends each reported epoch to a file, as a line of JSON, for the driver to show.
+
+    Ray Train calls it in its controller, which is another process on the driver's machine.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+
+    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any) -> None:
+        epoch = metrics[0]  # every worker reports the same
+        if epoch:  # a checkpoint may come before the first epoch has ended
+            with suppress(OSError), self.file.open("a") as log:  # a progress bar is no reason to stop training
+                print(json.dumps(epoch), file=log)
+
+
+def work(config: dict[str, bytes]) -> AdloomError | str:
+    """Train as one of the workers. `config` holds a pickled `Assignment`, which only a worker can unpickle cheaply.
+
+    Returns `DONE`, or an expected failure. If that were raised, Ray would restart the workers to meet it again.
+    """
     collect_less_often()
+    from .job import run_job
+    from .ray_reports import RayCheckpoints, Reporter
+
+    assignment: Assignment = pickle.loads(config["assignment"])
+    _set_up_torch(assignment)
+    reporter = Reporter()
+    try:
+        with _local_folders(assignment) as (job, output):
+            if job.checkpoints and assignment.ray_keeps_checkpoints:
+                job = replace(job, checkpoints=RayCheckpoints(job.checkpoints, reporter))
+            run_job(job, output, reporter.epoch_ended)
+    except AdloomError as error:
+        return error
+    return DONE
+
+
+def _set_up_torch(assignment: Assignment) -> None:
+    """Choose this worker's threads and its card, and connect it to the other workers."""
     import torch
 
-    from .job import run_job
-
-    assignment, progress, context = pickle.loads(config["assignment"]), config["progress"], ray.train.get_context()
-    settings, first = assignment.job.settings, context.get_world_rank() == 0
-    node = next(node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
-    cpus = int(node["Resources"].get("CPU", 1)) // context.get_local_world_size()
+    job = assignment.job
+    context = ray.train.get_context()
     # Small batches gain little from more threads, and those stall each other many times over if serving takes a core.
-    torch.set_num_threads(max(1, cpus) if settings.batch_size > SMALL_BATCH else 1)
-    if assignment.job.device.kind == "cuda":
+    is_small = (job.settings.batch_size or 0) <= SMALL_BATCH
+    torch.set_num_threads(1 if is_small else max(1, _cpus_of_this_node() // context.get_local_world_size()))
+    if job.device and job.device.kind == "cuda":
         from ray.train.torch import get_device
 
         torch.cuda.set_device(get_device())
-    if context.get_world_size() > 1 and not torch.distributed.is_initialized():
-        file = assignment.output.with_name(f"rendezvous-{broadcast_from_rank_zero(secrets.token_hex(8))}")
-        store = torch.distributed.FileStore(str(file), size := context.get_world_size())
-        torch.distributed.init_process_group("gloo", store=store, rank=context.get_world_rank(), world_size=size)
-    try:
-        with _here(assignment, first) as (job, output):
-            run_job(job, output, lambda epoch: progress.put(vars(epoch)) if first else None)
-        if first:
-            progress.put(DONE)
-    except AdloomError as error:  # a restart would only meet it again
-        progress.put(error)
+    worker_count = context.get_world_size()
+    if worker_count > 1 and not torch.distributed.is_initialized():
+        name = broadcast_from_rank_zero(f"rendezvous-{secrets.token_hex(8)}")
+        store = torch.distributed.FileStore(str(assignment.output.with_name(name)), worker_count)
+        torch.distributed.init_process_group(
+            "gloo", store=store, rank=context.get_world_rank(), world_size=worker_count
+        )
+
+
+def _cpus_of_this_node() -> int:
+    node_id = ray.get_runtime_context().get_node_id()
+    node = next(node for node in ray.nodes() if node["NodeID"] == node_id)
+    return int(node["Resources"].get("CPU", 1))
 
 
 @contextmanager
-def _here(assignment: Assignment, first: bool) -> Iterator[tuple["TrainingJob", Path]]:
+def _local_folders(assignment: Assignment) -> Iterator[tuple["TrainingJob", Path]]:
+    """Give the job with its folders on this machine, and where to write. Only the first worker's output is kept."""
     job = assignment.job
+    stored = assignment.stored
+    is_first = ray.train.get_context().get_world_rank() == 0
     with tempfile.TemporaryDirectory() as scratch:
-        if not assignment.stored:
-            yield job, assignment.output if first else Path(scratch)
+        output = Path(scratch) / "output"
+        if stored is None:
+            yield job, assignment.output if is_first else output
             return
-        workspace, key = replace(assignment.stored[0], state=Path(scratch)), assignment.stored[1]
-        folders = {name: fetch_folder(workspace, f"{key}/{name}") for name in FOLDERS if getattr(job, name)}
-        yield replace(job, **folders), (output := Path(scratch) / "output")
-        if first:
-            store_folder(workspace, output, f"{key}/output")
+        workspace = replace(stored.workspace, state=Path(scratch))
+        folders = {name: fetch_folder(workspace, f"{stored.key}/{name}") for name in FOLDERS if getattr(job, name)}
+        yield replace(job, **folders), output
+        if is_first:
+            store_folder(workspace, output, f"{stored.key}/output")
