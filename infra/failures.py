@@ -32,34 +32,37 @@ def explained(state: Path) -> Iterator[None]:
 
 
 def explanation(error: BaseException, state: Path) -> AdloomError | None:
-    """None for an interrupt, and for any error that is neither a full disk nor a panic."""
-    if isinstance(error, DiskFull) or not (isinstance(error, Exception) or _is_panic(error)):
+    """Explain a full disk or a panic. Give None for any other error, and for one that is explained already."""
+    is_interrupt = not isinstance(error, Exception) and not _is_panic(error)
+    if is_interrupt or isinstance(error, DiskFull):
         return None
     if place := _full_place(error, state):
         return DiskFull(f"The disk that holds {place} is full. Free some space, and try again. Nothing stored is lost.")
     if _is_panic(error):
         with suppress(OSError):
             traceback.print_exception(error)  # a command that has opened its project sends this to the log
+        one_line = " ".join(str(error).split()).rstrip(".")
         return AdloomError(
-            f"Polars or another native library crashed: {' '.join(str(error).split()).rstrip('.')}. "
+            f"Polars or another native library crashed: {one_line}. "
             f"This is a fault, and its details are in {state / 'logs' / 'engines.log'}."
         )
     return None
 
 
 def _is_panic(error: BaseException) -> bool:
-    """Each Rust extension has its own class of this name, which derives from `BaseException` alone."""
+    """Recognize a Rust panic by name, since each extension has its own class, derived from `BaseException` alone."""
     return type(error).__name__ == "PanicException"
 
 
 def _full_place(error: BaseException, state: Path) -> str | None:
-    """Where a write failed for lack of space, or None if that is not what happened."""
+    """Say where a write failed for lack of space, or give None if that is not what happened."""
     causes = [cause for cause in _chain(error) if not isinstance(cause, AdloomError)]
     reported = [cause for cause in causes if any(phrase in str(cause).lower() for phrase in _FULL_DISK_PHRASES)]
     if not reported:
         # Some libraries say only that a write failed. An error that adloom has named is about something else.
-        unexplained = not isinstance(error, AdloomError) or any(isinstance(cause, sqlite3.Error) for cause in causes)
-        return str(state) if unexplained and _is_nearly_full(state) else None
+        is_from_sqlite = any(isinstance(cause, sqlite3.Error) for cause in causes)
+        is_unexplained = is_from_sqlite or not isinstance(error, AdloomError)
+        return str(state) if is_unexplained and _is_nearly_full(state) else None
     for cause in reported:
         if isinstance(cause, OSError) and isinstance(cause.filename, str | Path):
             return str(cause.filename)
@@ -70,7 +73,7 @@ def _full_place(error: BaseException, state: Path) -> str | None:
 
 
 def _chain(error: BaseException) -> list[BaseException]:
-    """The error, and those that led to it."""
+    """List the error, and those that led to it."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)

@@ -2,16 +2,24 @@
 
 from datetime import UTC, datetime
 
+_SECONDS_IN = {"day": 86400, "hour": 3600, "minute": 60}
+
 
 def figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    """Write a count as "12,345", and any other number as "0.7810"."""
+    if value is None:
+        return "undefined"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.4f}"
 
 
 def ago(time: datetime) -> str:
-    """Or, for a time to come, "in 3 hours"."""
+    """Write a past time as "3 hours ago", and one to come as "in 3 hours"."""
     seconds = (datetime.now(UTC) - time).total_seconds()
-    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if count := int(abs(seconds) // size):
-            span = f"{count} {unit}{'s' * (count > 1)}"
+    for unit, size in _SECONDS_IN.items():
+        count = int(abs(seconds) // size)
+        if count:
+            span = f"1 {unit}" if count == 1 else f"{count} {unit}s"
             return f"{span} ago" if seconds > 0 else f"in {span}"
     return "just now" if seconds > -1 else "within a minute"

@@ -4,5 +4,8 @@ import gc
 
 
 def collect_less_often() -> None:
-    """By default it takes a fifth of the time that importing the engines does, and stalls the requests in flight."""
+    """Raise the collector's threshold.
+
+    By default it takes a fifth of the time that importing the engines does, and stalls the requests in flight.
+    """
     gc.set_threshold(20_000)

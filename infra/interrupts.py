@@ -8,6 +8,8 @@ _received: list[int] = []
 
 
 def catch_signals() -> None:
+    """Make both signals raise `KeyboardInterrupt` in this process."""
+
     def interrupt(number: int, _frame: object) -> None:
         _received.append(number)
         raise KeyboardInterrupt
@@ -18,7 +20,7 @@ def catch_signals() -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """A library may turn the interrupt into an error of its own, as Polars does with a panic."""
+    """Raise an interrupt as such, even if a library has turned it into an error of its own, as Polars does."""
     try:
         yield
     except BaseException as error:

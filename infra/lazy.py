@@ -6,7 +6,7 @@ from typing import Any
 
 
 def lazy_names(package: str, modules: dict[str, str]) -> Callable[[str], Any]:
-    """A module `__getattr__` that finds each name in its module, relative to `package`."""
+    """Make a module `__getattr__` that finds each name in its module, relative to `package`."""
 
     def find(name: str) -> Any:
         if name not in modules:

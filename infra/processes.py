@@ -8,10 +8,12 @@ import time
 import psutil
 
 DRAIN_S = 1  # for requests in flight, once the port is closed
+EXIT_S = 5  # for a killed process to be gone
+BACKGROUND_NICENESS = 10
 
 
 def end_processes(processes: list[psutil.Process]) -> None:
-    """By id. All that matters is in the registry, so only HAProxy gets time to finish its work."""
+    """Kill processes and their descendants. All that matters is in the registry, so only HAProxy gets to finish."""
     proxies = []
     for process in processes:
         with contextlib.suppress(psutil.Error):
@@ -19,27 +21,27 @@ def end_processes(processes: list[psutil.Process]) -> None:
                 process.send_signal(signal.SIGUSR1)  # stop listening, and answer what has been accepted
                 proxies.append(process)
     _wait_for(proxies, DRAIN_S)
-    for method in (psutil.Process.suspend, psutil.Process.kill):  # suspended first, so none restarts another
-        for process in processes:
+    for stop in (psutil.Process.suspend, psutil.Process.kill):  # all are suspended first, so none restarts another
+        for process in processes:  # the list grows as children are found
             with contextlib.suppress(psutil.Error):
                 processes += [child for child in process.children() if child not in processes]
-                method(process)
-    _wait_for(processes, 5)
+                stop(process)
+    _wait_for(processes, EXIT_S)
 
 
 def _wait_for(processes: list[psutil.Process], seconds: float) -> None:
-    def lives(process: psutil.Process) -> bool:
+    def is_alive(process: psutil.Process) -> bool:
         with contextlib.suppress(psutil.Error):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
         return False
 
     deadline = time.monotonic() + seconds
-    while any(map(lives, processes)) and time.monotonic() < deadline:
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
 def led_by(leader: int) -> list[psutil.Process]:
-    """Whatever is left of the process session that `leader` opened."""
+    """Find whatever is left of the process session that `leader` opened."""
     members = []
     for process in psutil.process_iter():
         with contextlib.suppress(OSError):
@@ -50,16 +52,19 @@ def led_by(leader: int) -> list[psutil.Process]:
 
 def descendants_naming(text: str) -> list[psutil.Process]:
     """Find the descendants of this process that have `text` in their command line."""
-    found = []
+    matching = []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             if any(text in argument for argument in process.cmdline()):
-                found.append(process)
-    return found
+                matching.append(process)
+    return matching
 
 
 def yield_to_scoring(process: psutil.Process) -> None:
-    """Lower its priority. On Linux each thread has its own."""
-    for thread in {process.pid, *(thread.id for thread in process.threads() if psutil.LINUX)}:
+    """Lower a process's priority, so that scoring replicas get the CPU first."""
+    ids = {process.pid}
+    if psutil.LINUX:  # where each thread has a priority of its own
+        ids.update(thread.id for thread in process.threads())
+    for identifier in ids:
         with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, thread, 10)
+            os.setpriority(os.PRIO_PROCESS, identifier, BACKGROUND_NICENESS)

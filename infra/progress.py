@@ -20,11 +20,14 @@ _listener = ContextVar[Callable[[dict[str, Any]], None]]("listener", default=lam
 
 @dataclass
 class StepDisplay:
-    advance: Callable[[float, str], None]  # share done, and a note
+    """What a running step tells the person who waits for it."""
+
+    advance: Callable[[float, str], None]  # takes the share that is done, and a note
     result: str = ""
 
 
 def say(text: str, style: str | None = None) -> None:
+    """Print a message on stderr, in one of Rich's styles."""
     console.print(text, style=style)
 
 
@@ -34,10 +37,13 @@ def step(title: str) -> Iterator[StepDisplay]:
     if _silent.get():
         yield StepDisplay(lambda share, note: None)
         return
-    started, listener = time.monotonic(), _listener.get()
+    started = time.monotonic()
+    listener = _listener.get()
+    # These are the fields of the registry's `StepRecord`.
     entry = {"title": title, "start": time.time(), "seconds": None, "result": None}
     listener(entry)
-    with (_bar if console.is_terminal else _lines)(title) as advance:
+    show_progress = _progress_bar if console.is_terminal else _progress_lines
+    with show_progress(title) as advance:
         current = StepDisplay(advance)
         try:
             yield current
@@ -50,7 +56,7 @@ def step(title: str) -> Iterator[StepDisplay]:
 
 
 @contextmanager
-def _bar(title: str) -> Iterator[Callable[[float, str], None]]:
+def _progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
@@ -64,7 +70,7 @@ def _bar(title: str) -> Iterator[Callable[[float, str], None]]:
 
 
 @contextmanager
-def _lines(title: str) -> Iterator[Callable[[float, str], None]]:
+def _progress_lines(title: str) -> Iterator[Callable[[float, str], None]]:
     last = time.monotonic()
 
     def advance(share: float, note: str) -> None:
@@ -77,7 +83,7 @@ def _lines(title: str) -> Iterator[Callable[[float, str], None]]:
 
 
 def silenced() -> AbstractContextManager[None]:
-    """Steps inside this block are details of an outer one, and show nothing."""
+    """Show nothing of the steps inside this block, which are details of an outer one."""
     return _while_set(_silent, True)
 
 
@@ -96,10 +102,14 @@ def _while_set(variable: ContextVar[Any], value: object) -> Iterator[None]:
 
 
 def aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out a table's rows as lines whose columns align."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 def say_table(table: Sequence[Sequence[str]]) -> None:
-    for line in [] if _silent.get() else aligned(table):
+    """Print a table below a step, unless steps are silenced."""
+    if _silent.get():
+        return
+    for line in aligned(table):
         say(f"  {line}")

@@ -10,7 +10,7 @@ MOST_THREADS = 8  # each holds a block in memory
 
 
 def prefetch[Item](items: Iterator[Item]) -> Iterator[Item]:
-    """A thread makes the next item while this one is in use. No item may be None."""
+    """Give the items, with a thread making the next while this one is in use. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -19,14 +19,16 @@ def prefetch[Item](items: Iterator[Item]) -> Iterator[Item]:
 
 
 def thread_map[Item](function: Callable[[Any], Item], blocks: Iterable[Any]) -> Iterator[Item]:
-    """`map`, on a few blocks at once, for a function that releases the GIL."""
-    with ThreadPoolExecutor(threads := min(os.cpu_count() or 1, MOST_THREADS)) as pool:
-        for future in lagging((pool.submit(function, block) for block in blocks), threads):
+    """Do what `map` does, on a few blocks at once. The function must release the GIL to gain from it."""
+    threads = min(os.cpu_count() or 1, MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        started = (pool.submit(function, block) for block in blocks)
+        for future in lagging(started, threads):
             yield future.result()
 
 
 def lagging[Item](started: Iterable[Item], lag: int) -> Iterator[Item]:
-    """Each piece of work in order, once `lag` more have been started after it."""
+    """Give each piece of work in order, once `lag` more have been started after it."""
     pending = deque[Item]()
     for work in started:
         pending.append(work)

@@ -17,12 +17,13 @@ MAX_LOG_BYTES = 16 << 20
 
 
 def project_file(path: str | Path) -> Path:
-    """The project file that a folder or file name stands for, whether or not it exists."""
+    """Give the project file that a folder or file name stands for, whether or not it exists."""
     path = Path(path).absolute()
     return path if path.suffix in (".yaml", ".yml") or path.is_file() else path / PROJECT_FILE
 
 
 def state_folder(root: Path) -> Path:
+    """Give the folder of a project's embedded state and caches."""
     return root / (os.environ.get("ADLOOM_STATE") or ".adloom")
 
 
@@ -40,6 +41,7 @@ class Workspace:
 
     @classmethod
     def locate(cls, path: str | Path = ".") -> "Workspace":
+        """Find a project by its folder or its file, and read its service addresses from the environment."""
         file = project_file(path)
         if not file.is_file():
             raise UsageError(
@@ -53,20 +55,25 @@ class Workspace:
                 (state / ".gitignore").write_text("*\n")
             except OSError as error:
                 raise AdloomError(f"{state}: {error.strerror}. ADLOOM_STATE can name another folder for it.") from None
-        database_url, artifacts = _embedded(state)
         return cls(
-            file,
-            state,
-            os.environ.get("ADLOOM_DATABASE_URL") or database_url,
-            os.environ.get("ADLOOM_ARTIFACTS") or artifacts,
-            os.environ.get("ADLOOM_REDIS_URL") or None,
-            os.environ.get("ADLOOM_WEBHOOK_URL") or None,
-            os.environ.get("RAY_ADDRESS") or None,
+            file=file,
+            state=state,
+            database_url=os.environ.get("ADLOOM_DATABASE_URL") or _embedded_database_url(state),
+            artifacts=os.environ.get("ADLOOM_ARTIFACTS") or _embedded_artifacts(state),
+            redis_url=os.environ.get("ADLOOM_REDIS_URL") or None,
+            webhook_url=os.environ.get("ADLOOM_WEBHOOK_URL") or None,
+            ray_address=os.environ.get("RAY_ADDRESS") or None,
         )
 
     def embedded(self) -> "Workspace":
-        """As it is with no address set."""
-        return Workspace(self.file, self.state, *_embedded(self.state), None, self.webhook_url, None)
+        """Give this workspace as it is without shared services, with all of its state in the state folder."""
+        return replace(
+            self,
+            database_url=_embedded_database_url(self.state),
+            artifacts=_embedded_artifacts(self.state),
+            redis_url=None,
+            ray_address=None,
+        )
 
     @property
     def uses_sqlite(self) -> bool:
@@ -74,10 +81,11 @@ class Workspace:
 
     @property
     def has_own_artifacts(self) -> bool:
-        return self.artifacts == self.embedded().artifacts
+        """Whether the artifacts are in the state folder, where no other project has any."""
+        return self.artifacts == _embedded_artifacts(self.state)
 
     def on_this_node(self) -> "Workspace":
-        """For a process of a Ray cluster, whose machine may not have the project's folder."""
+        """Adapt this workspace to a node of a Ray cluster, which may not have the project's folder."""
         if self.state.exists():
             return self
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -92,20 +100,21 @@ class Workspace:
         return self.folder("logs") / "engines.log"
 
     def rotate_log(self) -> None:
-        """A long log becomes `.1`. It is copied and emptied, because running engines keep it open."""
-        if (log := self.log_file).exists() and log.stat().st_size > MAX_LOG_BYTES:
+        """Move a long log to `.1`. It is copied and emptied, because running engines keep it open."""
+        log = self.log_file
+        if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
             shutil.copyfile(log, log.with_suffix(".log.1"))
             log.write_bytes(b"")
 
     def folder(self, *names: str) -> Path:
-        """A folder of embedded state, created on first use."""
+        """Give a folder of embedded state, created on first use."""
         path = self.state.joinpath(*names)
         path.mkdir(parents=True, exist_ok=True)
         return path
 
     @contextmanager
     def lock(self, name: str, *, busy: str | None = None) -> Iterator[None]:
-        """A lock that dies with its holder. With `busy`, fails with that message instead of waiting."""
+        """Hold a lock that dies with its holder. With `busy`, fail with that message instead of waiting."""
         try:
             held = FileLock(self.folder("locks") / name).acquire(timeout=0.2 if busy else -1)
         except Timeout:
@@ -114,6 +123,7 @@ class Workspace:
             yield
 
     def is_locked(self, name: str) -> bool:
+        """Say whether anyone holds a lock at this moment."""
         try:
             with FileLock(self.folder("locks") / name, timeout=0):
                 return False
@@ -121,5 +131,9 @@ class Workspace:
             return True
 
 
-def _embedded(state: Path) -> tuple[str, str]:
-    return f"sqlite:///{quote(str(state / 'registry.db'))}", str(state / "artifacts")
+def _embedded_database_url(state: Path) -> str:
+    return f"sqlite:///{quote(str(state / 'registry.db'))}"
+
+
+def _embedded_artifacts(state: Path) -> str:
+    return str(state / "artifacts")

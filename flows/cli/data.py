@@ -4,13 +4,15 @@ from typing import Any
 
 import click
 
+from ...infra.errors import DataRefused
+from ...trainers.tasks import TASKS
 from .terminal import command, optional_model, terminal
 
 
 @command
 @click.argument("file")
 @click.option("--label", metavar="COL", help="The column to predict.")
-@click.option("--task", type=click.Choice(["click", "segments"]), help="Default: from the label's values.")
+@click.option("--task", type=click.Choice(list(TASKS)), help="Default: from the label's values.")
 @click.option("--name", help="The model's name. Default: ctr or segments.")
 @click.option("--timestamp", metavar="COL", help="The column that says when each row happened.")
 @click.option("--drop", multiple=True, metavar="COL", help="A column to leave out.")
@@ -35,12 +37,16 @@ def validate(model: str | None) -> int:
     from ..steps.validate import check_project
 
     refusals = check_project(project, model)
-    lines = [
-        f"{name}: " + ("refused\n  " + why.replace("\n", "\n  ") if why else "passed") for name, why in refusals.items()
-    ]
-    results = {name: {"passed": not why, "reasons": why.splitlines() if why else []} for name, why in refusals.items()}
-    terminal.result("\n".join(lines), {"passed": not any(refusals.values()), "sources": results})
-    return 4 if any(refusals.values()) else 0
+    lines = []
+    sources = {}
+    for name, refusal in refusals.items():
+        reasons = refusal.splitlines() if refusal else []
+        lines.append(f"{name}: refused" if refusal else f"{name}: passed")
+        lines += [f"  {reason}" for reason in reasons]
+        sources[name] = {"passed": not refusal, "reasons": reasons}
+    passed = not any(refusals.values())
+    terminal.result("\n".join(lines), {"passed": passed, "sources": sources})
+    return 0 if passed else DataRefused.exit_status
 
 
 @command
@@ -62,18 +68,18 @@ def materialize() -> None:
 def features(view: str | None, key: tuple[str, ...], at: str | None) -> None:
     """List views with freshness and coverage, or look up an entity."""
     project = terminal.open_project()
-    from ..operations.views import describe_view, entity_values, view_states
+    from ..operations.views import entity_values, view_states
 
     if view and (key or at):
         values = entity_values(project, view, key, at)
         text = "\n".join(f"{name}: {value}" for name, value in (values or {}).items())
-        terminal.result(
-            text or f"{view} has no features for {', '.join(key)}.", {"view": view, "key": key, "values": values}
-        )
+        content = {"view": view, "key": key, "values": values}
+        terminal.result(text or f"{view} has no features for {', '.join(key)}.", content)
     else:
         states = view_states(project, view)
-        text = "\n".join(describe_view(*item) for item in states.items())
-        terminal.result(text or "The project has no feature views.", {"views": states})
+        text = "\n".join(state.describe() for state in states)
+        content = {"views": {state.name: state.as_json() for state in states}}
+        terminal.result(text or "The project has no feature views.", content)
 
 
 @command

@@ -11,16 +11,22 @@ from ...infra.errors import AdloomError
 from ...infra.failures import explanation
 from ...infra.garbage_collection import collect_less_often
 from ...infra.interrupts import catch_signals, interruptible
-from . import data, models, operations, services
+from . import backtest, data, models, operations, services
 from .terminal import PROJECT_HELP, remember_project, terminal
+
+# As a shell reports a process that SIGINT or SIGPIPE has ended.
+INTERRUPTED_STATUS = 130
+BROKEN_PIPE_STATUS = 141
 
 
 class Commands(click.Group):
+    """The group of all commands."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # as under `| head`. click would turn it into a SystemExit.
-            return 141
+            return BROKEN_PIPE_STATUS
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -33,13 +39,15 @@ def adloom() -> None:
     """
 
 
-for module in (data, models, operations, services):
+# Every command that one of these modules defines is registered.
+for module in (data, models, backtest, operations, services):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             adloom.add_command(command)
 
 
 def main() -> None:
+    """Run the `adloom` program, and end the process."""
     catch_signals()
     collect_less_often()
     for stream in (sys.stdout, sys.stderr):
@@ -50,6 +58,7 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command, and give its exit status. A failure is printed, and never raised."""
     try:
         with interruptible():
             return adloom.main(arguments, "adloom", standalone_mode=False) or 0
@@ -58,7 +67,7 @@ def run(arguments: list[str]) -> int:
         return error.exit_code
     except click.Abort, KeyboardInterrupt, SystemExit:  # Ray and Prefect turn SIGTERM into the last
         terminal.fail("Interrupted.")
-        return 130
+        return INTERRUPTED_STATUS
     except BaseException as error:  # a panic in Polars is not an `Exception`
         from ...infra.workspace import project_file, state_folder  # which `--help` need not wait for
 

@@ -60,7 +60,8 @@ def predict(
 
     loaded = load_model(model, version, project.workspace.file)
     unseen = UnseenKeys(loaded.bundle)
-    text, content = "", {"model": model, "version": loaded.version.number}
+    text = ""
+    content = {"model": model, "version": loaded.version.number}
     with _mapper(project) as mapper:
         tables = score_tables(loaded, file, top_k, keep, mapper, unseen)
         if output:
@@ -87,8 +88,8 @@ def export(model: str, overrides: tuple[str, ...]) -> None:
     from ..operations.export import export_segments
 
     with _mapper(project) as mapper:
-        done = export_segments(project, model, mapper)
-    terminal.result(f"Wrote {done['rows']:,} entities to {done['to']}, from version {done['version']}.", done)
+        summary = export_segments(project, model, mapper)
+    terminal.result(f"Wrote {summary.rows:,} entities to {summary.to}, from version {summary.version}.", summary)
 
 
 @command
@@ -123,11 +124,12 @@ def compare(
     from ..compare.trials import run_variant, variants_of
     from ..project.file import load_project
 
-    file, variants = project.workspace.file, {name: [*overrides, *own] for name, own in variants_of(vary).items()}
+    file = project.workspace.file
+    variants = {title: [*overrides, *varied] for title, varied in variants_of(vary).items()}
     for settings in variants.values():
         load_project(file, model, settings)  # a wrong one must not wait for the others to train
     with read_once():
-        results = [run_variant(file, model, *variant, seeds, rows) for variant in variants.items()]
+        results = [run_variant(file, model, title, settings, seeds, rows) for title, settings in variants.items()]
     study = Study(f"{model}, on the {rows} rows", results)
     output = output or Path(f"compare-{model}.html")
     write_report(output, f"Variants of {model}", rows, [study])
@@ -137,6 +139,7 @@ def compare(
 
 @contextmanager
 def _mapper(project: Project) -> Iterator[Mapper]:
+    """Give the `map` for scoring blocks of rows: on the cluster if there is one, and otherwise in this process."""
     if not project.workspace.ray_address:
         yield map
         return

@@ -1,5 +1,6 @@
 """Commands about what is serving: demo, up, status, promote, approve, rollback, pause, resume."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,6 @@ from .terminal import command, optional_model, terminal
 if TYPE_CHECKING:
     from ...infra.registry import RunReport
 
-host_option = click.option("--host", default="127.0.0.1", show_default=True)
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the audit trail.")
 
 
@@ -35,7 +35,7 @@ def demo(folder: Path, stop: bool, port: int | None, impressions: int, data_only
 
 
 @command
-@host_option
+@click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
 @click.option("--no-worker", is_flag=True, help="Leave scheduled runs to `adloom worker`, on any machine.")
 def up(host: str, port: int, no_worker: bool) -> None:
@@ -45,9 +45,11 @@ def up(host: str, port: int, no_worker: bool) -> None:
 
     with serving(project, host, port) as engines:
         url = engines.addresses.url
-        stay_up(
-            project, engines, lambda: terminal.result(f"Serving on {url}. Ctrl-C stops.", {"url": url}), not no_worker
-        )
+
+        def say_ready() -> None:
+            terminal.result(f"Serving on {url}. Ctrl-C stops.", {"url": url})
+
+        stay_up(project, engines, say_ready, worker=not no_worker)
 
 
 @command
@@ -64,12 +66,16 @@ def status(model: str | None) -> None:
     registry = Registry(project.workspace)
     addresses = any_up(project.workspace, registry)
     models = {name: model_status(project, registry, name) for name in project.model_names(model)}
-    lines = [describe_status(*item) for item in models.items()]
-    lines += [f"{a.subject}: {a.message}" for a in open_alerts(registry) if a.subject not in project.settings.models]
-    if held := sorted(key.replace("/", " of ") for key in held_jobs(registry) if not key.startswith("retrain/")):
+    lines = [describe_status(name, state) for name, state in models.items()]
+    # A model's own alerts and pause are in its lines already.
+    for alert in open_alerts(registry):
+        if alert.subject not in project.settings.models:
+            lines.append(f"{alert.subject}: {alert.message}")
+    held = sorted(key.replace("/", " of ") for key in held_jobs(registry) if not key.startswith("retrain/"))
+    if held:
         lines.append(f"Paused until `adloom resume`: {', '.join(held)}.")
     lines.append(f"Serving on {addresses.url}." if addresses else "Not serving. Start with `adloom up`.")
-    terminal.result("\n".join(lines), {"models": models, "url": addresses and addresses.url})
+    terminal.result("\n".join(lines), {"models": models, "url": addresses.url if addresses else None})
 
 
 @command
@@ -91,9 +97,8 @@ def promote(model: str, version: str, force: bool, reason: str) -> int:
             from ..pipelines import promote_stored  # slow, and a rollback in the meantime must count
             from ..steps.run import execute_run
 
-            return execute_run(
-                project, name, lambda run: promote_stored(run, engines, version, force, reason), ships=True
-            )
+            pipeline = partial(promote_stored, engines=engines, which=version, force=force, reason=reason)
+            return execute_run(project, name, pipeline, ships=True)
 
         return for_each_model(project, model, ship)
 
@@ -117,7 +122,7 @@ def approve(model: str, reason: str) -> None:
 def rollback(model: str, to: int | None, reason: str) -> None:
     """Go back to the previous champion, and pause scheduled runs."""
     project = terminal.open_project(model)
-    from ..service.up import roll_back
+    from ..operations.rollback import roll_back
 
     number = roll_back(project, model, to, reason)
     text = f"{model}: version {number} is the champion. Scheduled runs are paused until `adloom resume {model}`."
@@ -128,23 +133,23 @@ def rollback(model: str, to: int | None, reason: str) -> None:
 @click.argument("name", metavar="[MODEL|VIEW]", required=False)
 def pause(name: str | None) -> None:
     """Stop scheduled runs: of one model or view, or all."""
-    _set_paused(name, True)
+    _set_paused(name, paused=True)
 
 
 @command
 @click.argument("name", metavar="[MODEL|VIEW]", required=False)
 def resume(name: str | None) -> None:
     """Restart scheduled runs."""
-    _set_paused(name, False)
+    _set_paused(name, paused=False)
 
 
-def _set_paused(name: str | None, paused: bool) -> None:
+def _set_paused(name: str | None, *, paused: bool) -> None:
     project = terminal.open_project()
     from ..operations.jobs import set_paused
 
     jobs = set_paused(project, name, paused)
-    models, views = ([job.name for job in jobs if job.kind == kind] for kind in ("retrain", "refresh"))
-    text = (
-        f"{'Paused' if paused else 'Resumed'}: {', '.join(f'{job.kind} of {job.name}' for job in jobs) or 'nothing'}."
-    )
-    terminal.result(text, {"models": models, "views": views, "paused": paused})
+    verb = "Paused" if paused else "Resumed"
+    listed = ", ".join(f"{job.kind} of {job.name}" for job in jobs) or "nothing"
+    models = [job.name for job in jobs if job.kind == "retrain"]
+    views = [job.name for job in jobs if job.kind == "refresh"]
+    terminal.result(f"{verb}: {listed}.", {"models": models, "views": views, "paused": paused})

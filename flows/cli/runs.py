@@ -12,25 +12,32 @@ from ..project.settings import Project
 from ..reports import describe
 from .terminal import terminal
 
+# Done, a kept champion, refused data, a fault. With several models, the command exits with the last that occurs.
+_STATUSES_BY_SEVERITY = [0, 3, 4, 1]
+
 
 def for_each_model(project: Project, only: str | None, action: Callable[[str], RunReport]) -> int:
-    """Gives the exit status: that of a fault, else of refused data, else of a kept champion."""
-    names, reports = project.model_names(only), []
+    """Run an action on one model or on all, print each report, and give the exit status."""
+    names = project.model_names(only)
     if not names:
         raise UsageError(f"{project.workspace.file} has no model. Add one with `adloom init FILE --label COLUMN`.")
+    reports = []
     with asked_for_now(Registry(project.workspace).engine):
         for name in names:
             progress.say(name, "bold")
-            reports.append(_report_of(name, action))
-            if terminal.json:
-                progress.say(describe(reports[-1]))
-            terminal.result(describe(reports[-1]))
+            report = _report_of(name, action)
+            reports.append(report)
+            if terminal.json:  # stdout is kept for the one object
+                progress.say(describe(report))
+            else:
+                terminal.result(describe(report))
     if terminal.json:
         terminal.result("", {"runs": [asdict(report) for report in reports]})
-    return max((EXIT_STATUS[report.outcome] for report in reports), key=[0, 3, 4, 1].index)
+    return max((EXIT_STATUS[report.outcome] for report in reports), key=_STATUSES_BY_SEVERITY.index)
 
 
 def _report_of(name: str, action: Callable[[str], RunReport]) -> RunReport:
+    """Turn an expected failure into a report, so that the other models still run."""
     try:
         return action(name)
     except UsageError:

@@ -15,10 +15,10 @@ def doctor(send_test_alert: bool) -> int:
     from ...infra.progress import aligned
     from ..operations.doctor import examine
 
-    findings = examine(project, send_test_alert)
-    passed = all(finding.passed for finding in findings)
-    table = [["ok" if finding.passed else "FAILED", finding.check, finding.message] for finding in findings]
-    terminal.result("\n".join(aligned(table)), {"passed": passed, "checks": findings})
+    diagnoses = examine(project, send_test_alert)
+    passed = all(diagnosis.passed for diagnosis in diagnoses)
+    table = [["ok" if each.passed else "FAILED", each.check, each.message] for each in diagnoses]
+    terminal.result("\n".join(aligned(table)), {"passed": passed, "checks": diagnoses})
     return 0 if passed else 1
 
 
@@ -29,7 +29,7 @@ def move() -> None:
     from ..operations.moving import move_up
 
     copied = move_up(project)
-    text = f"Copied {copied['bundles']:,} bundles and {copied['rows']:,} registry rows. .adloom still has its own."
+    text = f"Copied {copied.bundles:,} bundles and {copied.rows:,} registry rows. .adloom still has its own."
     terminal.result(text, copied)
 
 
@@ -42,7 +42,9 @@ def worker() -> None:
 
     if not os.environ.get("PREFECT_API_URL"):
         raise click.UsageError("Set PREFECT_API_URL to the Prefect server that `adloom up` uses.")
-    arguments = worker_command(Registry(Workspace.locate(terminal.project_path)).identity)
-    arguments += ["--with-healthcheck"] * ("PREFECT_WORKER_WEBSERVER_HOST" in os.environ)  # by default it binds all
+    registry = Registry(Workspace.locate(terminal.project_path))
+    arguments = worker_command(pool=registry.identity)
+    if "PREFECT_WORKER_WEBSERVER_HOST" in os.environ:  # without it, the health check would listen on every interface
+        arguments.append("--with-healthcheck")
     quiet_prefect()
     os.execv(arguments[0], arguments)

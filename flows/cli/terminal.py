@@ -1,9 +1,10 @@
-"""The terminal belongs to adloom's story and results. Whatever the engines print goes to a file."""
+"""The terminal belongs to adloom's progress and results. Whatever the engines print goes to a file."""
 
 import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -12,9 +13,13 @@ if TYPE_CHECKING:
     from ..project.settings import Project
 
 PROJECT_HELP = "The project's folder or file. Default: the current folder."
+STDOUT = 1  # file descriptors
+STDERR = 2
 
 
 class Terminal:
+    """Where a command prints, and the options that every command has."""
+
     def __init__(self) -> None:
         self.out: TextIO = sys.stdout
         self.err: TextIO = sys.stderr
@@ -23,39 +28,46 @@ class Terminal:
 
     def open_project(self, model: str | None = None, overrides: Sequence[str] = ()) -> Project:
         """Load the project, and from here on send all other output to its log."""
-        from ...infra import progress
         from ..project.file import load_project
 
         project = load_project(self.project_path, model, overrides)
         if self.out is sys.stdout:
-            self.flush()
-            self.out, self.err = (os.fdopen(os.dup(fd), "w", encoding="utf-8", errors="replace") for fd in (1, 2))
-            progress.console.file = self.err
             project.workspace.rotate_log()
-            with project.workspace.log_file.open("ab") as file:
-                for descriptor in (1, 2):
-                    os.dup2(file.fileno(), descriptor)
+            self._send_other_output_to(project.workspace.log_file)
         return project
 
     def result(self, text: str, content: Any = None) -> None:
-        """With --json, `content` is the one object on stdout."""
-        if self.json and content is not None:
+        """Print a result as `text`. With --json, print `content` instead, if there is any."""
+        if not self.json:
+            print(text, file=self.out, flush=True)
+        elif content is not None:
             import msgspec
 
-            text = msgspec.json.encode(content).decode()
-        elif self.json:
-            return
-        print(text, file=self.out, flush=True)
+            print(msgspec.json.encode(content).decode(), file=self.out, flush=True)
 
     def fail(self, message: str) -> None:
+        """Print why a command has failed. With --json, it is also the result."""
         with suppress(OSError):  # the terminal may be gone
             print(message, file=self.err, flush=True)
-            self.result("", {"error": message}) if self.json else None
+            if self.json:
+                self.result("", {"error": message})
 
     def flush(self) -> None:
         for stream in (self.out, self.err, sys.stdout, sys.stderr):
             with suppress(OSError):
                 stream.flush()
+
+    def _send_other_output_to(self, log_file: Path) -> None:
+        """Keep copies of stdout and stderr, and point the originals at the log, as native code will use those."""
+        from ...infra import progress
+
+        self.flush()
+        self.out = os.fdopen(os.dup(STDOUT), "w", encoding="utf-8", errors="replace")
+        self.err = os.fdopen(os.dup(STDERR), "w", encoding="utf-8", errors="replace")
+        progress.console.file = self.err
+        with log_file.open("ab") as log:
+            os.dup2(log.fileno(), STDOUT)
+            os.dup2(log.fileno(), STDERR)
 
 
 terminal = Terminal()
@@ -70,15 +82,15 @@ def _remember_json(_context: click.Context, _option: click.Parameter, wanted: bo
 
 
 def command(function: Callable[..., Any]) -> click.Command:
-    """A command with the options that all of them have."""
-    made = click.command()(function)
-    made.params += [
+    """Make a command with the options that all of them have."""
+    new_command = click.command()(function)
+    new_command.params += [
         click.Option(["--project"], metavar="PATH", expose_value=False, callback=remember_project, help=PROJECT_HELP),
         click.Option(
             ["--json"], is_flag=True, expose_value=False, callback=_remember_json, help="Print one JSON object."
         ),
     ]
-    return made
+    return new_command
 
 
 optional_model = click.argument("model", required=False)

@@ -1,1 +1,1 @@
-"""Keeping a project running: `up`, its schedules and alerts, retention, and what an operator looks at."""
+"""What an operator's commands do: look at a project, pause it, accept data, roll back, export and move up."""

@@ -1,7 +1,8 @@
 """`adloom move`: copies an embedded registry and its bundles to the shared services, and leaves both as they were."""
 
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,37 +18,59 @@ from ..project.settings import Project
 from ..steps.materialize import materialize
 
 
-def move_up(project: Project) -> dict[str, int]:
-    """Gives how many rows and bundles were copied. The registry goes last, in one transaction."""
-    shared, embedded = project.workspace, project.workspace.embedded()
+@dataclass(frozen=True)
+class Copied:
+    """How much a move has copied."""
+
+    bundles: int
+    rows: int  # of the registry
+
+
+def move_up(project: Project) -> Copied:
+    """Copy the bundles, then the registry in one transaction, and then fill the online store."""
+    shared = project.workspace
+    embedded = shared.embedded()
     if shared.database_url == embedded.database_url and shared.has_own_artifacts:
         raise UsageError("Set ADLOOM_DATABASE_URL and ADLOOM_ARTIFACTS to the services to move to.")
-    source, target = Registry(embedded), Registry(shared)
-    if holds_all_runs(target, source):  # the registry has moved before the bundles, or need not move
-        source = target
-    with ExitStack() as locks:
-        models = {*source.aliases(), *project.settings.models}
-        for name in (UP, *(run_lock(model, is_experiment) for model in models for is_experiment in (False, True))):
-            locks.enter_context(
-                embedded.lock(name, busy="Stop `adloom up` and any run first, or the copy would lack their work.")
-            )
-        if source is not target:
+    source = Registry(embedded)
+    target = Registry(shared)
+    has_moved = holds_all_runs(target, source)  # the registry may have moved before the bundles, or need not move
+    current = target if has_moved else source
+    rows = 0
+    with _nothing_running(embedded, models={*current.aliases(), *project.settings.models}):
+        if not has_moved:
             require_empty(target)
-        versions = [version for model in source.aliases() for version in source.versions(model)]
-        local = [v for v in versions if fetch_folder(embedded, v.bundle).is_dir() and not shared.has_own_artifacts]
-        for version in local:
+        versions = [] if shared.has_own_artifacts else _versions_stored_in(embedded, current)
+        for version in versions:
             _copy_bundle(shared, version)
-        copied = {"bundles": len(local), "rows": 0}
-        if source is not target:
+        if not has_moved:
             with progress.step("Registry"):
-                copied["rows"] = copy_registry(source, target)
+                rows = copy_registry(source, target)
     materialize(project, needed={})
-    return copied
+    return Copied(bundles=len(versions), rows=rows)
+
+
+@contextmanager
+def _nothing_running(embedded: Workspace, models: set[str]) -> Iterator[None]:
+    """Hold the locks of `adloom up` and of every run."""
+    run_locks = [run_lock(model, is_experiment) for model in models for is_experiment in (False, True)]
+    busy = "Stop `adloom up` and any run first, or the copy would lack their work."
+    with ExitStack() as held:
+        for name in (UP, *run_locks):
+            held.enter_context(embedded.lock(name, busy=busy))
+        yield
+
+
+def _versions_stored_in(embedded: Workspace, registry: Registry) -> list[Version]:
+    versions = [version for model in registry.aliases() for version in registry.versions(model)]
+    return [version for version in versions if fetch_folder(embedded, version.bundle).is_dir()]
 
 
 def _copy_bundle(shared: Workspace, version: Version) -> None:
+    """Store a bundle in the shared artifacts, and read it back to compare."""
     with progress.step(f"{version.model}, version {version.number}"), TemporaryDirectory() as scratch:
-        store_folder(shared, folder := fetch_folder(shared.embedded(), version.bundle), version.bundle)
-        copy = fetch_folder(replace(shared, state=Path(scratch)), version.bundle)
-        if fingerprint(sorted(copy.iterdir())) != fingerprint(sorted(folder.iterdir())):
-            raise AdloomError(f"The copy of {folder} differs from it. Try again.")
+        original = fetch_folder(shared.embedded(), version.bundle)
+        store_folder(shared, original, version.bundle)
+        copy = fetch_folder(replace(shared, state=Path(scratch)), version.bundle)  # so not from any cache
+        if fingerprint(sorted(copy.iterdir())) != fingerprint(sorted(original.iterdir())):
+            raise AdloomError(f"The copy of {original} differs from it. Try again.")

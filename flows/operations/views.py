@@ -1,5 +1,7 @@
 """What `adloom features` shows: each view's freshness and coverage, or one entity's values."""
 
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
@@ -14,61 +16,95 @@ from ...features.values.times import instants
 from ...infra.errors import UsageError
 from ...infra.formatting import ago
 from ...infra.registry import Registry
+from ...infra.registry.records import MaterializedView
 from ...infra.settings import suggest
+from ...infra.workspace import Workspace
 from ...serving.requests import as_sent
 from ..project.settings import Project
 
 
-def view_states(project: Project, only: str | None = None) -> dict[str, dict[str, Any]]:
-    """Coverage is the share of the source's entities that have features online."""
-    recorded, states = Registry(project.workspace).views(), {}
-    for name in _names(project, only):
-        view, last = project.settings.features[name], recorded.get(name)
-        states[name] = {"entity": view.entity, "features": view.names, "materialized_at": None, "feast": view.feast}
-        if last and View.model_validate(last.definition) == view and not view.feast:
-            states[name] |= {key: value for key, value in vars(last).items() if key not in ("name", "definition")}
+@dataclass(frozen=True)
+class ViewState:
+    """A view as the project declares it, and what the online store has of it."""
+
+    name: str
+    view: View
+    online: MaterializedView | None  # None if it is not online as now defined, or is in the user's own Feast
+
+    def as_json(self) -> dict[str, Any]:
+        view = self.view
+        content = {"entity": view.entity, "features": view.names, "materialized_at": None, "feast": view.feast}
+        if self.online:
+            content |= asdict(self.online)
+            del content["name"], content["definition"]
+        return content
+
+    def describe(self) -> str:
+        """Write two lines: what the view holds, and how fresh and complete it is online."""
+        return f"{self.name}, by {', '.join(self.view.entity)}: {', '.join(self.view.names)}\n  {self._freshness()}"
+
+    def _freshness(self) -> str:
+        online = self.online
+        if self.view.feast:
+            return f"Kept in the Feast repository {self.view.feast}."
+        if not online:
+            return "Not online as now defined. Run `adloom materialize`."
+        text = f"{online.entities:,} entities online ({online.coverage or 0:.0%}), {ago(online.materialized_at)}"
+        if online.newest_row:
+            text += f", newest row {online.newest_row:%Y-%m-%d %H:%M} UTC"
+        return text
+
+
+def view_states(project: Project, only: str | None = None) -> list[ViewState]:
+    """Give the state of one view, or of every view."""
+    materialized = Registry(project.workspace).views()
+    states = []
+    for name in [only] if only else project.settings.features:
+        view = _view_named(project, name)
+        last = materialized.get(name)
+        is_current = last and not view.feast and View.model_validate(last.definition) == view
+        states.append(ViewState(name=name, view=view, online=last if is_current else None))
     return states
 
 
-def describe_view(name: str, state: dict[str, Any]) -> str:
-    head = f"{name}, by {', '.join(state['entity'])}: {', '.join(state['features'])}\n  "
-    if state["feast"]:
-        return head + f"Kept in the Feast repository {state['feast']}."
-    if not state["materialized_at"]:
-        return head + "Not online as now defined. Run `adloom materialize`."
-    newest = f", newest row {state['newest_row']:%Y-%m-%d %H:%M} UTC" if state["newest_row"] else ""
-    online = f"{state['entities']:,} entities online ({state['coverage'] or 0:.0%})"
-    return f"{head}{online}, {ago(state['materialized_at'])}{newest}"
-
-
 def entity_values(project: Project, name: str, key: tuple[str, ...], at: str | None) -> dict[str, Any] | None:
-    """From the online store or, with `at`, from the join that training uses."""
-    _names(project, name)
-    workspace, view, registry = project.workspace, project.settings.features[name], Registry(project.workspace)
+    """Give an entity's features from the online store or, with `at`, from the join that training uses.
+
+    Give None for an entity that has none.
+    """
+    view = _view_named(project, name)
     if len(key) != len(view.entity):
         raise UsageError(f'A key of "{name}" is a value for each of: {", ".join(view.entity)}.')
     parts = [key_of(part) for part in key]
     if at is None:
-        (row,) = Lookups(workspace, registry).of(name, view)([parts])
+        look_up = Lookups(project.workspace, Registry(project.workspace)).of(name, view)
+        (row,) = look_up([parts])
     else:
-        from ...features.store.repository import Repository
+        row = _joined_row(project.workspace, name, view, parts, at)
+    if not row or all(value is None for value in row):
+        return None
+    return dict(zip(view.names, map(as_sent, row), strict=True))
 
-        ensure_snapshot(workspace, name, view)
-        schema = dict.fromkeys(view.entity, pl.String) | {TIME: INSTANT}
-        event = pl.DataFrame([[*parts, _instant(at)]], schema, orient="row")
-        row = Repository(workspace, registry).join(event, {name: view}).select(view.names).row(0)
-    known = row and any(value is not None for value in row)
-    return dict(zip(view.names, map(as_sent, row), strict=True)) if row and known else None
+
+def _joined_row(workspace: Workspace, name: str, view: View, key: Sequence[str | None], at: str) -> tuple[Any, ...]:
+    from ...features.store.repository import Repository  # which loads Feast
+
+    ensure_snapshot(workspace, name, view)
+    schema = dict.fromkeys(view.entity, pl.String) | {TIME: INSTANT}
+    event = pl.DataFrame([[*key, _instant(at)]], schema, orient="row")
+    joined = Repository(workspace, Registry(workspace)).join(event, {name: view})
+    return joined.select(view.names).row(0)
 
 
 def _instant(text: str) -> datetime:
-    if (time := instants(None, pl.Series([text]))[0][0]) is None:
+    time = instants(None, pl.Series([text])).values[0]
+    if time is None:
         raise UsageError(f"--at {text}: write a time such as 2026-06-01 or 2026-06-01T12:00+02:00.")
     return time
 
 
-def _names(project: Project, only: str | None) -> list[str]:
+def _view_named(project: Project, name: str) -> View:
     views = project.settings.features
-    if only is not None and only not in views:
-        raise UsageError(f'{project.workspace.file} has no view "{only}". {suggest(only, views)}')
-    return [only] if only else list(views)
+    if name not in views:
+        raise UsageError(f'{project.workspace.file} has no view "{name}". {suggest(name, views)}')
+    return views[name]

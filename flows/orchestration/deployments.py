@@ -43,15 +43,21 @@ _FLOWS = {
 
 @dataclass(frozen=True)
 class _Published:
+    """A job's deployment, as adloom last wrote it."""
+
     identifier: UUID
     paused: bool
 
 
 class Deployments:
-    """The work pool and the tag carry the registry's identity, so projects may share a Prefect server."""
+    """One project's deployments in Prefect.
+
+    Their work pool and their tag carry the registry's identity, so projects may share a Prefect server.
+    """
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self.pool = registry, registry.identity
+        self.pool = registry.identity
+        self._registry = registry
         self._published: dict[ScheduledJob, _Published] = {}
         self._seen: set[str] = set()  # the keys of the jobs that have been published since the start
         self._next_comparison = 0.0  # on the monotonic clock
@@ -62,45 +68,56 @@ class Deployments:
         A job that cannot be published holds up no other. Its error is raised at the end.
         """
         held = held_jobs(self._registry)
-        wanted = {job: job.key in held for job in jobs_of(project)}
-        unchanged = wanted == {job: published.paused for job, published in self._published.items()}
+        is_paused = {job: job.key in held for job in jobs_of(project)}
+        unchanged = is_paused == {job: published.paused for job, published in self._published.items()}
         if unchanged and time.monotonic() < self._next_comparison:
             return
         self._next_comparison = 0.0
         problems = []
         with _client() as client:
             self._ensure_pool(client)
-            present = {deployment.id: deployment for deployment in self._read_deployments(client)}
-            for job, paused in wanted.items():
+            in_prefect = {deployment.id: deployment for deployment in self._read_deployments(client)}
+            for job, paused in is_paused.items():
                 try:
-                    problems += self._publish_job(client, project, job, paused, present)
+                    problems += self._publish_job(client, project, job, paused, in_prefect)
                 except (ValueError, httpx.HTTPStatusError) as error:
                     problems.append(f"Prefect refuses the schedule of {job.key}: {str(error).splitlines()[0]}")
-            self._published = {job: self._published[job] for job in wanted if job in self._published}
-            for identifier in present.keys() - {published.identifier for published in self._published.values()}:
+            self._published = {job: self._published[job] for job in is_paused if job in self._published}
+            wanted = {published.identifier for published in self._published.values()}
+            for identifier in in_prefect.keys() - wanted:
                 client.delete_deployment(identifier)
         if problems:
             raise AdloomError("\n".join(problems))
         self._next_comparison = time.monotonic() + COMPARE_S
 
     def clear_old_runs(self, close_running: bool) -> None:
-        """At start, drop the runs that came due in the meantime. `publish` starts one in the place of them all."""
+        """Drop the runs that came due while `adloom up` was down. `publish` starts one in the place of them all.
+
+        With `close_running`, also mark as crashed the runs that Prefect believes to be running.
+        """
         with _client() as client:
             for run in self._runs(client, "SCHEDULED"):
                 client.delete_flow_run(run.id)
-            for run in self._runs(client, "PENDING", "RUNNING", "CANCELLING") if close_running else ():
-                client.set_flow_run_state(run.id, Crashed(message="`adloom up` stopped."), force=True)
+            if close_running:
+                for run in self._runs(client, "PENDING", "RUNNING", "CANCELLING"):
+                    client.set_flow_run_state(run.id, Crashed(message="`adloom up` stopped."), force=True)
 
     def thin_out(self) -> None:
-        """Of the runs that wait for a worker, only each deployment's newest stays."""
+        """Cancel the runs that wait for a worker, but for each deployment's newest.
+
+        Prefect's concurrency limits cannot do this. They cancel a run only while another one holds the slot, and
+        runs pile up just when no worker is there to take one.
+        """
         waiting = defaultdict[Any, list[FlowRun]](list)
         with _client() as client:
             for run in self._runs(client, "SCHEDULED"):
                 waiting[run.deployment_id].append(run)
-            for run in (run for own in waiting.values() for run in own[:-1]):
-                client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="A later run is due."))
+            for runs in waiting.values():
+                for run in runs[:-1]:
+                    client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="A later run is due."))
 
     def has_worker(self) -> bool:
+        """Say whether a worker of this project's pool has been heard from lately."""
         beats = []
         with _client() as client, suppress(ObjectNotFound):  # a pool that was deleted has no worker
             beats = [worker.last_heartbeat_time for worker in client.read_workers_for_work_pool(self.pool)]
@@ -120,28 +137,30 @@ class Deployments:
         project: Project,
         job: ScheduledJob,
         paused: bool,
-        present: dict[UUID, DeploymentResponse],
+        in_prefect: dict[UUID, DeploymentResponse],
     ) -> list[str]:
         """Publish one job, unless Prefect has it as it should be. Give what else keeps it from running."""
-        known = self._published.get(job)
-        deployment = present.get(known.identifier) if known else None
-        lost = known is not None and not (deployment and self._is_intact(deployment, job))
-        if known and deployment and not lost and known.paused == paused:
+        published = self._published.get(job)
+        deployment = in_prefect.get(published.identifier) if published else None
+        is_intact = deployment is not None and self._is_intact(deployment, job)
+        if published and deployment and is_intact and published.paused == paused:
             switched_off = deployment.paused or not all(each.active for each in deployment.schedules)
             if switched_off and job.schedule and not paused:  # someone meant that, so it is told and not undone
                 return [f"{job.key} is switched off in Prefect. Switch it on there, or use `adloom pause {job.name}`."]
             return []
         identifier = self._deploy(client, project, job, paused)
-        if (lost or job.key not in self._seen) and not paused and self._is_overdue(job):
+        was_lost = published is not None and not is_intact
+        may_have_missed_a_run = was_lost or job.key not in self._seen
+        if may_have_missed_a_run and not paused and self._is_overdue(job):
             client.create_flow_run_from_deployment(identifier)
         self._published[job] = _Published(identifier=identifier, paused=paused)
         self._seen.add(job.key)
         return []
 
     def _is_intact(self, deployment: DeploymentResponse, job: ScheduledJob) -> bool:
-        found = [each.schedule for each in deployment.schedules]
+        schedules = [each.schedule for each in deployment.schedules]
         wanted = _for_prefect(job.schedule)
-        return deployment.work_pool_name == self.pool and all(schedule in found for schedule in wanted)
+        return deployment.work_pool_name == self.pool and all(schedule in schedules for schedule in wanted)
 
     def _is_overdue(self, job: ScheduledJob) -> bool:
         last = job.last_done(self._registry)
@@ -149,7 +168,7 @@ class Deployments:
 
     def _read_deployments(self, client: SyncPrefectClient) -> list[DeploymentResponse]:
         deployments = []
-        while page := client.read_deployments(deployment_filter=self._own(), offset=len(deployments)):
+        while page := client.read_deployments(deployment_filter=self._project_filter(), offset=len(deployments)):
             deployments += page
         return deployments
 
@@ -172,18 +191,22 @@ class Deployments:
         return identifier
 
     def _runs(self, client: SyncPrefectClient, *states: str) -> list[FlowRun]:
-        """That were due by now, oldest first."""
+        """List the flow runs in these states that were due by now, oldest first."""
         due = {"state": {"type": {"any_": states}}, "expected_start_time": {"before_": datetime.now(UTC)}}
-        selection, runs = FlowRunFilter.model_validate(due), []
-        while page := client.read_flow_runs(flow_run_filter=selection, deployment_filter=self._own(), offset=len(runs)):
+        selection = FlowRunFilter.model_validate(due)
+        runs = []
+        while page := client.read_flow_runs(
+            flow_run_filter=selection, deployment_filter=self._project_filter(), offset=len(runs)
+        ):
             runs += page
         return sorted(runs, key=lambda run: run.expected_start_time or ANCHOR)
 
-    def _own(self) -> DeploymentFilter:
+    def _project_filter(self) -> DeploymentFilter:
         return DeploymentFilter.model_validate({"tags": {"all_": [self.pool]}})
 
 
 def _for_prefect(schedule: Schedule | None) -> list[CronSchedule | IntervalSchedule]:
+    """Translate a schedule into those of Prefect's that together give the same times."""
     if schedule is None:
         return []
     if schedule.every:
@@ -195,6 +218,7 @@ def _for_prefect(schedule: Schedule | None) -> list[CronSchedule | IntervalSched
 
 @contextmanager
 def _client() -> Iterator[SyncPrefectClient]:
+    """Give a client of Prefect whose failures are raised as `Unreachable`."""
     try:
         with get_client(sync_client=True) as client:
             yield client

@@ -10,6 +10,7 @@ from ..project.settings import Project
 
 
 def run_flow(project: Project, name: str, engines: Engines, overrides: Sequence[str] = ()) -> RunReport:
+    """Run the `retrain` flow for one model, once Prefect's server answers."""
     os.environ.update(engines.prefect_environment())  # Prefect reads it on import
     if engines.addresses.prefect_port and "Prefect" not in engines.addresses.ready:
         with progress.step("Starting Prefect and Ray"):

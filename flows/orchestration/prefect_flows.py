@@ -1,10 +1,11 @@
-"""The Prefect flows."""
+"""The Prefect flows. Each loads the project, and runs steps of `pipelines` or `steps` as Prefect tasks."""
 
 from ..engines.prefect_processes import quiet_prefect
 
 quiet_prefect()
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from prefect import flow, task
@@ -25,7 +26,7 @@ from ..project.file import accepted_project, load_project
 from ..project.settings import Project
 from .artifacts import attach_reports
 
-RETRY_DELAYS_S = [2, 5, 15]
+RETRY_DELAYS_S = [2, 5, 15]  # before each new try of a step whose service does not answer
 
 
 @flow(name="retrain", flow_run_name="{name}", persist_result=False)
@@ -43,12 +44,13 @@ def retrain(name: str | None = None, project: str = ".", overrides: Sequence[str
 
 @flow(name="scheduled retrain", flow_run_name="{name}", persist_result=False)
 def scheduled_retrain(name: str, project: str) -> State:
-    """As `retrain`, with the settings that `adloom up` last accepted. Its state is named after its outcome."""
+    """Retrain with the settings that `adloom up` last accepted. The flow run's state is named after its outcome."""
     loaded, registry = _accepted(project, name)
     with asked_for_now(registry.engine):  # so that no rollback falls between this look at the pause and the run
         if registry.aliases_of(name).paused:
             return Cancelled(name="Skipped", message=f"Paused. Restart it with `adloom resume {name}`.")
-        if (last := registry.last_attempt(name)) and last.started_at > flow_run.scheduled_start_time:
+        last = registry.last_attempt(name)
+        if last and last.started_at > flow_run.scheduled_start_time:
             return Cancelled(name="Skipped", message=f"Run {last.id} has started since this one was due.")
         try:
             report = _retrain(loaded, name)
@@ -62,7 +64,8 @@ def refresh_view(name: str, project: str) -> None:
     """Check one view's source, and materialize it. If its data is refused, the last accepted copy is used."""
     from ..steps.materialize import refresh
 
-    _alerting(project, f"view {name}", "refresh_failed", lambda loaded: _as_task(refresh)(loaded, name))
+    with _alerting(project, subject=f"view {name}", kind="refresh_failed") as loaded:
+        _as_task(refresh)(loaded, name)
 
 
 @flow(name="export segments", flow_run_name="{name}", persist_result=False)
@@ -70,24 +73,26 @@ def export(name: str, project: str) -> None:
     """Write every entity's segments."""
     from ..operations.export import export_segments
 
-    _alerting(project, name, "export_failed", lambda loaded: _as_task(export_segments)(loaded, name))
+    with _alerting(project, subject=name, kind="export_failed") as loaded:
+        _as_task(export_segments)(loaded, name)
 
 
 def _retrain(project: Project, name: str) -> RunReport:
     from ..pipelines import retrain_and_ship
     from ..steps.run import Run, execute_run
 
-    def steps(run: Run) -> RunReport:
+    def pipeline(run: Run) -> RunReport:
         try:
             with engines_for(project) as engines:
                 return retrain_and_ship(run, engines, _as_task)
         finally:
             attach_reports(run)
 
-    return execute_run(project, name, steps, ships=True)
+    return execute_run(project, name, pipeline, ships=True)
 
 
 def _accepted(path: str, subject: str) -> tuple[Project, Registry]:
+    """Load the project as `adloom up` last accepted it. If the registry is down, tell the webhook."""
     workspace = Workspace.locate(path)
     try:
         registry = Registry(workspace)
@@ -97,11 +102,13 @@ def _accepted(path: str, subject: str) -> tuple[Project, Registry]:
         raise
 
 
-def _alerting(path: str, subject: str, kind: str, action: Callable[[Project], object]) -> None:
+@contextmanager
+def _alerting(path: str, *, subject: str, kind: str) -> Iterator[Project]:
+    """Give the accepted project. Raise an alert if the block fails, and close that alert if it succeeds."""
     project, registry = _accepted(path, subject)
     try:
         with explained(project.workspace.state):
-            action(project)
+            yield project
     except Exception as error:
         announce(project, registry, subject, kind, str(error).partition("\n")[0] or type(error).__name__)
         raise
@@ -109,19 +116,24 @@ def _alerting(path: str, subject: str, kind: str, action: Callable[[Project], ob
 
 
 def _as_task(function: Any) -> Any:
+    """Make a step a Prefect task. Prefect tries only that task again, so the steps before it are not repeated."""
+    name = function.__name__.replace("_", " ")
     return task(
         function,
-        name=(name := function.__name__.replace("_", " ")),
+        name=name,
         task_run_name=name,
         cache_policy=NO_CACHE,  # Prefect's keys do not see a file change, and the registry keeps what matters
         persist_result=False,
         retries=len(RETRY_DELAYS_S),
         retry_delay_seconds=[*RETRY_DELAYS_S],
-        retry_condition_fn=_may_pass,
+        retry_condition_fn=_is_outage,
     )
 
 
-def _may_pass(_task: Any, _run: Any, state: State) -> bool:
-    if passing := isinstance(error := state.data, Unreachable):
-        progress.say(f"{str(error).splitlines()[0]} Trying again.", "yellow")
-    return passing
+def _is_outage(_task: Any, _run: Any, state: State) -> bool:
+    """Say whether a task has failed for a reason that may pass."""
+    error = state.data
+    if not isinstance(error, Unreachable):
+        return False
+    progress.say(f"{str(error).splitlines()[0]} Trying again.", "yellow")
+    return True

@@ -9,12 +9,14 @@ import yaml
 from pydantic import ValidationError
 
 from ...infra.errors import UsageError
-from ...infra.registry import Registry
+from ...infra.registry import Note, Registry
 from ...infra.workspace import Workspace
 from .settings import Project, ProjectSettings
 
 MAX_BYTES = 1 << 20
-_SHORTHANDS = {"source": "path", "timestamp": "column"}
+MOST_FAULTS_SHOWN = 10
+_SHORTHANDS = {"source": "path", "timestamp": "column"}  # a section that may be written as the value of this one key
+_ACCEPTED_TEXT = Note("project", str)  # the file that `adloom up` last accepted, in base64
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -35,35 +37,43 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def load_project(path: str | Path = ".", model: str | None = None, overrides: Sequence[str] = ()) -> Project:
-    """`overrides` are `KEY=VALUE` inside the section of `model`, or of every model."""
+    """Read a project. `overrides` are `KEY=VALUE` inside the section of `model`, or of every model."""
     workspace = Workspace.locate(path)
+    origin = str(workspace.file)
     if workspace.file.stat().st_size > MAX_BYTES:
-        raise UsageError(f"{workspace.file} is larger than {MAX_BYTES >> 20} MiB, which no project file is.")
-    given = read_yaml(content := workspace.file.read_bytes(), str(workspace.file))
-    project = Project(workspace, parse_settings(given, str(workspace.file)), content)
-    names = project.model_names(model)
+        raise UsageError(f"{origin} is larger than {MAX_BYTES >> 20} MiB, which no project file is.")
+    text = workspace.file.read_bytes()
+    document = read_yaml(text, origin)
+    project = Project(workspace, parse_settings(document, origin), text)
+    names = project.model_names(model)  # which also refuses a model that the project lacks
     if not overrides:
         return project
     for override in overrides:
-        key, equals, text = override.partition("=")
+        key, equals, value = override.partition("=")
         if not equals or not key:
             raise UsageError(f"--set {override}: write KEY=VALUE, such as train.seed=2.")
         for name in names:
-            given = _with(given, ["models", name, *key.split(".")], read_yaml(text, f"--set {key}"))
-    return Project(workspace, parse_settings(given, "--set"), is_overridden=True)
+            document = _with_value(document, ["models", name, *key.split(".")], read_yaml(value, f"--set {key}"))
+    return Project(workspace, parse_settings(document, "--set"), is_overridden=True)
 
 
 def accept_project(project: Project, registry: Registry) -> None:
-    """Scheduled runs use these settings from now on, whatever becomes of the file."""
-    registry.set_note("project", base64.b64encode(project.text).decode())
+    """Have scheduled runs use these settings from now on, whatever becomes of the file."""
+    _ACCEPTED_TEXT.write(registry, base64.b64encode(project.text).decode())
 
 
 def accepted_project(workspace: Workspace, registry: Registry) -> Project:
-    text, origin = base64.b64decode(registry.note("project")), str(workspace.file)
+    """Read the project as `adloom up` last accepted it."""
+    encoded = _ACCEPTED_TEXT.read(registry)
+    if encoded is None:
+        raise UsageError(f"The registry has no settings from {workspace.file}. `adloom up` stores them as it starts.")
+    text = base64.b64decode(encoded)
+    origin = str(workspace.file)
     return Project(workspace, parse_settings(read_yaml(text, origin), origin), text)
 
 
 def read_yaml(text: str | bytes, origin: str) -> Any:
+    """Parse YAML, with its scalars left as text. An error names `origin`, a file or an option."""
     try:
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -73,27 +83,32 @@ def read_yaml(text: str | bytes, origin: str) -> Any:
         raise UsageError(f"{origin} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
 
 
-def parse_settings(given: Any, origin: str) -> ProjectSettings:
+def parse_settings(document: Any, origin: str) -> ProjectSettings:
+    """Check what `read_yaml` gave, and turn it into settings. An error has a line for each wrong key."""
     try:
-        return ProjectSettings.model_validate(given)
+        return ProjectSettings.model_validate(document)
     except ValidationError as error:
-        raise UsageError("\n".join(_explain(origin, fault) for fault in error.errors()[:10])) from None
+        faults = error.errors()[:MOST_FAULTS_SHOWN]
+        raise UsageError("\n".join(_explain(origin, fault) for fault in faults)) from None
 
 
-def _with(section: Any, path: Sequence[str], value: Any) -> Any:
-    """A copy with one value replaced. Sections that YAML anchors share stay as they are."""
+def _with_value(section: Any, path: Sequence[str], value: Any) -> Any:
+    """Copy a section with the value at `path` replaced, so that sections which YAML anchors share stay as they are."""
     if not path:
         return value
+    key, *rest = path
     section = section if isinstance(section, dict) else {}
-    inner = section.get(path[0])
-    if isinstance(inner, str) and path[0] in _SHORTHANDS:
-        inner = {_SHORTHANDS[path[0]]: inner}
-    return section | {path[0]: _with(inner, path[1:], value)}
+    inner = section.get(key)
+    if isinstance(inner, str) and key in _SHORTHANDS:
+        inner = {_SHORTHANDS[key]: inner}
+    return section | {key: _with_value(inner, rest, value)}
 
 
 def _explain(origin: str, fault: Any) -> str:
+    """Write one of pydantic's errors as "file: models.ctr.train.epochs: what is wrong"."""
+    # A part with a bracket is pydantic's name for a member of a union, and not a key.
     place = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
     message = fault["msg"].removeprefix("Value error, ").replace("Field required", "this key is required")
     if isinstance(fault["input"], str) and fault["type"] != "value_error":
         message += f', not "{fault["input"][:60]}"'
-    return ": ".join(filter(None, (origin, place, message)))
+    return ": ".join(part for part in (origin, place, message) if part)

@@ -8,7 +8,10 @@ from ...features.settings.view import WHOLE_EVENT
 
 
 def with_label_delays(view: View, models: Iterable[Table]) -> View:
-    """A view is over a model's rows if it has their timestamp. What the view itself says of lateness stands."""
+    """Give a view the label delay of each model whose rows it aggregates, which it does if it has their timestamp.
+
+    What the view itself says of lateness stands.
+    """
     if not view.aggregate or view.created or not view.source or not view.timestamp:
         return view
     delays = {}

@@ -16,9 +16,11 @@ from ...features.sources.reading import SourceFile
 from ...features.store.snapshots import ensure_snapshot, newest_in_view
 from ...features.validation.times import newest_meant_time
 from ...infra.errors import DataRefused
-from ...infra.registry import Registry
+from ...infra.registry import Note, Registry
 from .listings import list_rows
 from .settings import Project
+
+_CHECKED_NEWEST = Note("newest", datetime)  # about each model
 
 
 def present(project: Project) -> datetime:
@@ -41,19 +43,14 @@ def frozen_present(project: Project, checking: str | None = None) -> datetime | 
 
     For the model whose data a run is `checking`, it is the present as it will be if that data passes.
     """
-    settings, workspace = project.settings, project.workspace
+    settings = project.settings
     if settings.now != "data":
         return None if settings.now == "clock" else settings.now
-    registry = Registry(workspace)
-    own_views = project.views_of(checking) if checking else {}
-    newest = [checked_newest(project, registry, name) for name in settings.models if name != checking]
-    newest += [newest_in_view(workspace, *view) for view in settings.features.items() if view[0] not in own_views]
-    for owner in (settings.models[checking], *own_views.values()) if checking else ():
-        if owner.source and owner.timestamp:
-            with suppress(DataRefused):  # that source's own checks say what is wrong with it
-                newest.append(newest_of(project, owner.source, owner.timestamp))
-    latest = max(filter(None, newest), default=None)
-    return latest and min(latest, datetime.now(UTC))
+    times = _newest_accepted(project, apart_from=checking)
+    if checking:
+        times += _newest_unchecked(project, checking)
+    newest = max((time for time in times if time), default=None)
+    return min(newest, datetime.now(UTC)) if newest else None
 
 
 def present_apart_from_data(project: Project) -> datetime | None:
@@ -69,7 +66,8 @@ def newest_of(project: Project, source: Source, timestamp: Timestamp) -> datetim
     listing = list_rows(project, source, timestamp)
     newest = newest_in(project, source, timestamp, listing.files)
     if not newest and listing.since:  # `where` may have dropped all the recent rows
-        newest = newest_in(project, source, timestamp, list_rows(project, source, timestamp, start=EPOCH).files)
+        whole_source = list_rows(project, source, timestamp, start=EPOCH)
+        newest = newest_in(project, source, timestamp, whole_source.files)
     return newest
 
 
@@ -81,9 +79,33 @@ def newest_in(project: Project, source: Source, timestamp: Timestamp, paths: Seq
 
 def checked_newest(project: Project, registry: Registry, model: str) -> datetime | None:
     """Give the newest time that a model's source had when it last passed its checks."""
-    stored = registry.note(f"newest/{model}") if project.settings.models[model].timestamp else None
-    return datetime.fromisoformat(stored) if stored else None
+    if not project.settings.models[model].timestamp:
+        return None
+    return _CHECKED_NEWEST.about(model).read(registry)
 
 
 def record_checked_newest(registry: Registry, model: str, newest: datetime) -> None:
-    registry.set_note(f"newest/{model}", newest.isoformat())
+    """Record the newest time in a model's source, which has just passed its checks."""
+    _CHECKED_NEWEST.about(model).write(registry, newest)
+
+
+def _newest_accepted(project: Project, *, apart_from: str | None) -> list[datetime | None]:
+    """List the newest time that has passed the checks in each model and view, apart from one model and its views."""
+    settings = project.settings
+    registry = Registry(project.workspace)
+    skipped_views = project.views_of(apart_from) if apart_from else {}
+    times = [checked_newest(project, registry, model) for model in settings.models if model != apart_from]
+    for name, view in settings.features.items():
+        if name not in skipped_views:
+            times.append(newest_in_view(project.workspace, name, view))
+    return times
+
+
+def _newest_unchecked(project: Project, model: str) -> list[datetime | None]:
+    """List the newest time in the sources of a model and of its views, as they now are."""
+    times = []
+    for section in (project.settings.models[model], *project.views_of(model).values()):
+        if section.source and section.timestamp:
+            with suppress(DataRefused):  # that source's own checks say what is wrong with it
+                times.append(newest_of(project, section.source, section.timestamp))
+    return times

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -13,9 +13,12 @@ from ...infra.settings import Section
 from .cron import read_cron
 
 ANCHOR = datetime(1970, 1, 1, tzinfo=UTC)  # periods count from here, as a view's aggregates do
+RUNS_TO_LOOK_AHEAD = 8  # enough for a weekday schedule's weekend
 
 
 class Schedule(Section):
+    """When something runs: either by `cron` in a `timezone`, or `every` so long."""
+
     cron: str | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")
     every: Duration | None = None
@@ -28,15 +31,19 @@ class Schedule(Section):
         return f"every {self.every}" if self.every else f"{self.cron} ({self.timezone})"
 
     def next_after(self, time: datetime) -> datetime:
+        """Give the first run that comes after a time."""
         if self.every:
-            return ANCHOR + ((time - ANCHOR) // self.every + 1) * self.every
+            periods_so_far = (time - ANCHOR) // self.every
+            return ANCHOR + (periods_so_far + 1) * self.every
         return self._next_by_the_clock(time)
 
     def longest_gap(self) -> timedelta:
-        """Among the next few runs."""
+        """Give the longest wait among the next few runs."""
         if self.every:
             return self.every
-        times = accumulate(range(8), lambda time, _: self.next_after(time), initial=datetime.now(UTC))
+        times = [datetime.now(UTC)]
+        for _ in range(RUNS_TO_LOOK_AHEAD):
+            times.append(self.next_after(times[-1]))
         return max(later - earlier for earlier, later in pairwise(times))
 
     def _next_by_the_clock(self, time: datetime) -> datetime:
@@ -75,5 +82,5 @@ class Schedule(Section):
 
 @cache
 def _is_standard(zone: str) -> bool:
-    """Python also opens the other files among the system's zones, such as "localtime", which Prefect refuses."""
+    """Say whether Prefect takes a zone. Python also opens other files among the system's, such as "localtime"."""
     return zone == "UTC" or zone in available_timezones() - {"localtime"}

@@ -41,7 +41,7 @@ def cpu_build(monkeypatch, tmp_path):
 
 
 def training_line(folder):
-    return next(step["result"] for step in folder.registry.run(1).steps if step["title"] == "Training")
+    return next(step.result for step in folder.registry.run(1).steps if step.title == "Training")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a working GPU cannot be faked away once CUDA has started")
@@ -50,7 +50,7 @@ def test_a_card_that_torch_cannot_use_is_named_and_recorded_or_refused(folder, c
     fault = host(monkeypatch, tmp_path)
     assert folder.model(clicks(600)).train().outcome == "trained"
     assert training_line(folder).endswith(f"on the CPU, because torch cannot use the GPU ({fault})")
-    assert Device(**folder.load().bundle.manifest.lineage["device"]) == Device(kind="cpu", gpu_fault=fault)
+    assert folder.load().bundle.manifest.lineage.device == Device(kind="cpu", gpu_fault=fault)
     with pytest.raises(UsageError) as refusal:
         choose_device("cuda")
     assert fault in str(refusal.value)
