@@ -18,8 +18,8 @@ from ..settings.spelling import NumberMarks
 from ..values.number_marks import DECIMAL_COMMAS, may_have_thousands_points, plain_numbers
 from ..values.respelling import list_spelling_in_file, respell
 from ..values.types import Typed
-from . import json_lines, parquet
-from .file_formats import delimited, xc
+from . import parquet
+from .file_formats import delimited, json_lines, xc
 from .file_formats.json_parts import keys_left_out
 from .file_formats.partitions import partitions_of
 from .formats import READ_ERRORS, format_of

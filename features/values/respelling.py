@@ -29,11 +29,6 @@ def respell(raw: pl.Series, *, null_markers: Collection[str] | None, list_spelli
     return Typed(text.cast(raw.dtype))
 
 
-def is_null_marker(value: object, null_markers: Collection[str]) -> bool:
-    """Say whether `respell` would make this one value null. A request is too small to be worth making columns of."""
-    return type(value) is str and value in null_markers
-
-
 def list_spelling_in_file(source: Source, stored_name: str) -> str | None:
     """Find a file's column in the source's `lists`, under the name that it has in the file or after `rename`."""
     return source.lists.get(stored_name) or source.lists.get(source.rename.get(stored_name, stored_name))
