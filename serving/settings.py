@@ -48,7 +48,7 @@ class MonitorSettings(Section):
     ignore: Names = ()  # inputs whose drift is expected, such as the weekday
     max_auc_drop: float = Field(default=0.03, ge=0)  # below the holdout's
     calibration_tolerance: float = Field(default=0.3, ge=0)
-    max_age: Duration | None = None  # of the champion. By default, a week or three periods of its schedule.
+    max_age: Duration | None = None  # of the champion's newest row. By default, a week or three scheduled periods.
 
     @property
     def delay(self) -> timedelta:
@@ -73,6 +73,9 @@ class ModelPlan(BaseModel, frozen=True):
     next_run: datetime | None = None
     without_features: WithoutFeatures = "fail"
     monitor: MonitorSettings = MonitorSettings()
+    now: Literal["clock", "data"] | datetime = "clock"  # the project's
+    label_delay: timedelta = timedelta(0)  # training leaves out the rows that are younger than this
+    max_age: timedelta | None = None  # `monitor.max_age`, or its default
 
 
 class ServingPlan(BaseModel, frozen=True):

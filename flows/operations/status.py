@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import timedelta
 from typing import Any
 
 from ...infra.formatting import ago
 from ...infra.registry import Registry, Run
 from ...infra.registry.alerts import open_alerts
+from ...serving.monitoring.freshness import describe_age, freshness_of
 from ...serving.monitoring.health import Health
 from ..monitoring.alerting import BAD_OUTCOMES
 from ..monitoring.staleness import staleness
+from ..project.plan import model_plan_of
 from ..project.settings import Project
 from ..reports import headline
 
@@ -22,11 +24,11 @@ Status = dict[str, Any]  # what `--json` prints for one model
 
 
 def model_status(project: Project, registry: Registry, name: str) -> Status:
-    now = datetime.now(UTC)
     aliases = registry.aliases_of(name)
     champion = registry.champion(name)
     rollback = registry.standing_rollback(name)
-    schedule = project.settings.models[name].schedule
+    plan = model_plan_of(project, name)
+    freshness = freshness_of(registry, champion, plan) if champion else None
 
     alerts = {alert.kind: alert.message for alert in open_alerts(registry) if alert.subject == name}
     # Only `adloom up` keeps the stored alert current, so this one is judged afresh.
@@ -38,12 +40,14 @@ def model_status(project: Project, registry: Registry, name: str) -> Status:
         "champion": aliases.champion,
         "metrics": champion.metrics if champion else None,
         "trained_at": champion.created_at if champion else None,
-        "age_seconds": (now - champion.created_at).total_seconds() if champion else None,
+        "newest_row": freshness.newest_row if freshness else None,
+        "age_seconds": freshness.age.total_seconds() if freshness else None,
+        "max_age_seconds": freshness.limit.total_seconds() if freshness and freshness.limit else None,
         "previous": aliases.previous,
         "rollout": asdict(aliases.rollout) if aliases.rollout else None,
         "rollback": asdict(rollback) if rollback else None,
         "paused": aliases.paused,
-        "next_run": schedule.next_after(now) if schedule and not aliases.paused else None,
+        "next_run": None if aliases.paused else plan.next_run,
         "runs_without_promotion": registry.runs_without_promotion(name),
         "stale": "stale" in alerts,
         "alerts": alerts,
@@ -56,8 +60,10 @@ def model_status(project: Project, registry: Registry, name: str) -> Status:
 def describe_status(name: str, status: Status) -> str:
     """Put a model's status into words."""
     if status["champion"]:
-        trained = ago(status["trained_at"])
-        heading = f"{name}: version {status['champion']}, trained {trained} ({headline(status['metrics'])})"
+        age = f"trained {ago(status['trained_at'])}"
+        if status["newest_row"]:
+            age = f"newest row {describe_age(timedelta(seconds=status['age_seconds']))} old, {age}"
+        heading = f"{name}: version {status['champion']}, {age} ({headline(status['metrics'])})"
     else:
         heading = f"{name}: no champion yet. Ship one with `adloom run {name}`."
     return "\n  ".join([heading, *_state_lines(name, status), *_run_lines(status["runs"])])

@@ -35,6 +35,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.model }} is scoring without its features."}
+      - alert: AdloomStale  # the limit is monitor.max_age, plus what the label delay and the holdout keep a model behind
+        expr: adloom_champion_age_seconds > adloom_champion_max_age_seconds
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The newest row that {{ $labels.model }} has learnt is {{ $value | humanizeDuration }} old."}
       - alert: AdloomAlert  # refused data, rejections, failures, drift, live quality, age: limits are in adloom.yaml
         expr: adloom_alert == 1
         labels: {severity: warning}

@@ -1,6 +1,7 @@
 """Small documents that other parts of adloom keep in the registry, each under a name and with a type."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from .registry import Registry
 from .serialization import from_json, to_json
@@ -34,5 +35,6 @@ class Note[T]:
         registry.set_note(self.name, to_json(self.value_type, value))
 
 
-# The keys of the refresh and export jobs that `adloom pause` holds. The schedules and the dashboard both read it.
-HELD_JOBS = Note("held", list[str])
+# These are written in `flows` and read in `serving`, which cannot import it.
+HELD_JOBS = Note("held", list[str])  # the keys of the refresh and export jobs that `adloom pause` holds
+CHECKED_NEWEST = Note("newest", datetime)  # about a model: the newest time in its source that has passed the checks

@@ -63,6 +63,9 @@ class Version:
     created_at: datetime
     run_id: int
     removed: bool = False  # by retention, which leaves only the manifest
+    # Both are None unless its rows were split by time.
+    fitted_until: datetime | None = None  # the time of the newest row that it has learnt
+    holdout_until: datetime | None = None  # the time of the newest row that it was judged on
 
     @property
     def auc(self) -> float | None:

@@ -101,7 +101,17 @@ class Registry:
 
     # Versions
 
-    def add_version(self, model: str, bundle: str, fingerprint: str, metrics: Metrics, run_id: int) -> Version:
+    def add_version(
+        self,
+        model: str,
+        bundle: str,
+        fingerprint: str,
+        metrics: Metrics,
+        run_id: int,
+        *,
+        fitted_until: datetime | None = None,
+        holdout_until: datetime | None = None,
+    ) -> Version:
         """Give a bundle the model's next version number. Call this only once the bundle is fully stored."""
         # Without the lock, an experiment and a run could both take the same number.
         with self.locks.hold(f"version-{model}"), self.engine.begin() as db:
@@ -115,6 +125,8 @@ class Registry:
                 metrics=metrics,
                 created_at=now(),
                 run_id=run_id,
+                fitted_until=fitted_until,
+                holdout_until=holdout_until,
             )
             db.execute(versions.insert().values(vars(version)))
             db.execute(runs.update().filter_by(id=run_id).values(version=version.number))

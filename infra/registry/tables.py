@@ -9,7 +9,7 @@ from .replica_state import ReplicaState
 from .run_details import CheckRecord, StepRecord, VerdictRecord
 from .serialization import from_json, to_json
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -70,6 +70,8 @@ versions = sa.Table(
     sa.Column("created_at", Instant, nullable=False),
     sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
     sa.Column("removed", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("fitted_until", Instant),
+    sa.Column("holdout_until", Instant),
 )
 
 # One row per model, so that a single UPDATE moves all of its aliases together.

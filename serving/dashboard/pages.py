@@ -21,6 +21,7 @@ from ...trainers.manifest import Manifest, manifest_of
 from ...trainers.tasks import TASKS, Task
 from ..monitoring import counts as names
 from ..monitoring.counts import Traffic
+from ..monitoring.freshness import Freshness, freshness_of
 from ..monitoring.health import Health, Quality
 from ..settings import ModelPlan, ServingPlan
 from . import charts
@@ -66,6 +67,7 @@ class ModelCard:
 class ModelSummary(ModelCard):
     """How a model is doing, as the overview and its own page show it."""
 
+    freshness: Freshness | None  # of the champion
     runs: list[Run]  # newest first
     alerts: list[Alert]
     rollback: Event | None
@@ -194,8 +196,10 @@ class Pages:
         return Page("features", {"views": views, "alerts": alerts, "lookup": lookup})
 
     def _summary(self, name: str) -> ModelSummary:
+        card = self.model_card(name)
         return ModelSummary(
-            **vars(self.model_card(name)),
+            **vars(card),
+            freshness=freshness_of(self.registry, card.champion, card.plan) if card.champion else None,
             runs=self.registry.runs(name, SHOWN_RUNS),
             alerts=[alert for alert in open_alerts(self.registry) if alert.subject == name],
             rollback=self.registry.standing_rollback(name),

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse
 
 from ...features.validation.checks import amount, bounds
 from ...infra.formatting import ago, figure
+from ..monitoring.freshness import describe_age
 from .charts import Chart
 
 # Plotly writes its own style rules, so styles may be inline. Scripts may not.
@@ -47,6 +48,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= {
     "ago": ago,
+    "age": describe_age,
     "figure": figure,
     "amount": amount,
     "with_code": _with_code,

@@ -13,7 +13,9 @@ from ...infra.registry.alerts import open_alerts
 from ...infra.registry.traffic import Counts, lifetime_counts
 from ...trainers.manifest import Manifest
 from ...trainers.profile import MISSING, SCORE_EDGES, UNSEEN
+from ..settings import ServingPlan
 from . import counts as names
+from .freshness import Freshness, freshness_of
 from .health import Health
 
 Labels = dict[str, Any]
@@ -33,7 +35,9 @@ _FAMILIES = {
     "histogram": {"request_seconds": "Time inside a replica, of requests answered with 200.", "score": "Scores."},
     "gauge": {
         "champion_version": "The version that the registry names as champion.",
-        "champion_age_seconds": "Time since the champion was trained.",
+        "champion_age_seconds": "Age of the newest row that the champion has learnt, or else of its training.",
+        "champion_max_age_seconds": "The age beyond which it is stale: max_age + label delay + holdout span.",
+        "champion_training_age_seconds": "Time since the champion was trained.",
         "runs_without_promotion": "Runs in a row that shipped nothing.",
         "canary_share": "The share of requests that a challenger answers.",
         "replicas": "Replicas that serve the champion.",
@@ -82,6 +86,7 @@ def exposition(registry: Registry, deployment: str, manifest: Callable[[str, int
     """Return the text of /metrics. `manifest` gives that of a model's version, if it can be read."""
     samples = Samples()
     now = datetime.now(UTC)
+    project = ServingPlan.stored(registry)
     for model, aliases in registry.aliases().items():
         samples.add("runs_without_promotion", registry.runs_without_promotion(model), model=model)
         samples.add("canary_share", aliases.rollout.share / 100 if aliases.rollout else 0, model=model)
@@ -89,7 +94,7 @@ def exposition(registry: Registry, deployment: str, manifest: Callable[[str, int
             replicas = registry.replicas_of(deployment, model)
             samples.add("replicas", sum(replica.champion == champion.number for replica in replicas), model=model)
             samples.add("champion_version", champion.number, model=model)
-            samples.add("champion_age_seconds", (now - champion.created_at).total_seconds(), model=model)
+            _add_freshness(samples, freshness_of(registry, champion, project.of(model)), model)
         for number, counts in lifetime_counts(registry, model, aliases.served).items():
             _add_traffic(samples, counts, manifest(model, number), {"model": model, "version": number})
         _add_health(samples, Health.stored(registry, model), model)
@@ -122,6 +127,13 @@ def _add_traffic(samples: Samples, counts: Counts, manifest: Manifest | None, la
     for view, (found, unknown) in names.named(counts, names.LOOKUPS).items():
         samples.add("lookups", found + unknown, **labels, view=view)
         samples.add("unknown_entities", unknown, **labels, view=view)
+
+
+def _add_freshness(samples: Samples, freshness: Freshness, model: str) -> None:
+    samples.add("champion_age_seconds", freshness.age.total_seconds(), model=model)
+    samples.add("champion_training_age_seconds", freshness.training_age.total_seconds(), model=model)
+    if freshness.limit:
+        samples.add("champion_max_age_seconds", freshness.limit.total_seconds(), model=model)
 
 
 def _add_health(samples: Samples, health: Health, model: str) -> None:
