@@ -30,27 +30,29 @@ COMMANDS = [
 ]
 
 
-def command(project: Path, line: str) -> str:
-    return f"{timeit.timeit(partial(adloom, project, *line.split()), number=1):.1f} s"
+def time_command(project: Path, line: str) -> str:
+    seconds = timeit.timeit(partial(adloom, project, *line.split()), number=1)
+    return f"{seconds:.1f} s"
 
 
-def python_calls(project: Path) -> Iterator[tuple[str, str]]:
+def time_python_calls(project: Path) -> Iterator[tuple[str, str]]:
     for name, source in SOURCES.items():
-        model, rows = load_model(name, None, project), pl.read_parquet(project / source)
+        model = load_model(name, None, project)
+        rows = pl.read_parquet(project / source)
         for title, frame in (("one row", rows[:1]), ("every row", rows)):
             seconds = min(timeit.repeat(partial(model.predict, frame), number=1, repeat=3))
             yield f"Python, `predict` of {name}, {title}", f"{seconds * 1000:,.0f} ms"
 
 
-def endpoints(project: Path, count: int) -> Iterator[tuple[str, str]]:
-    """With `count` rows, keys or labels in a request."""
+def time_endpoints(project: Path, count: int) -> Iterator[tuple[str, str]]:
+    """Time each endpoint, with `count` rows, keys or labels in a request."""
     rows = pl.read_parquet(project / SOURCES["ctr"]).drop("shown_at", "clicked").head(count)
     bodies = {
         "/v1/models/ctr/predict": {"rows": rows.to_dicts()},
         "/v1/models/segments/predict": {"rows": rows.select("user_id").to_dicts()},
         "/v1/features/user_profile": {"keys": rows["user_id"].to_list()},
         "/v1/models/ctr/feedback": {"labels": [{"request_id": "1" * 32, "row": i, "label": 1} for i in range(count)]},
-        **dict.fromkeys(("/metrics", "/", "/models/ctr")),
+        **dict.fromkeys(("/metrics", "/", "/models/ctr")),  # these have no body
     }
     with running_up(project) as port, httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
         for path, body in bodies.items():
@@ -63,8 +65,10 @@ def measure(impressions: int) -> dict[str, str]:
     with scratch() as project:
         write_project(project, impressions)
         (project / "other").mkdir()
-        results = {f"`{line.partition(' data/')[0]}`": command(project, line) for line in COMMANDS}
-        return results | dict(python_calls(project)) | dict(endpoints(project, min(impressions // 100, 10_000)))
+        results = {f"`{line.partition(' data/')[0]}`": time_command(project, line) for line in COMMANDS}
+        results.update(time_python_calls(project))
+        results.update(time_endpoints(project, count=min(impressions // 100, 10_000)))
+        return results
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ def seconds(action: Callable[[], object]) -> str:
 
 
 def roll_back(project: Path, port: int) -> None:
-    """From the move in the registry to the first answer of the earlier version."""
+    """Roll back in the registry, and return at the first answer of the earlier version."""
     number = transitions.roll_back(Registry(Workspace.locate(project)), "ctr")
     with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
         answers = (client.post(PATH, json=REQUESTS[PATH]).raise_for_status().json() for _ in range(5000))

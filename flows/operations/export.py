@@ -9,9 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from ...features.settings import View
-from ...features.sources.columns import INSTANT, TIME
+from ...features.sources.columns import TIME
 from ...features.sources.places.reads import read_once
 from ...features.store.snapshots import ensure_snapshot, scan_view
+from ...features.values.times import INSTANT
 from ...infra import progress
 from ...infra.errors import UsageError
 from ...infra.ray_tasks import Mapper

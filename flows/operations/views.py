@@ -8,18 +8,18 @@ from typing import Any
 import polars as pl
 
 from ...features.keys import key_of
+from ...features.requests.rows import as_sent
 from ...features.settings import View
-from ...features.sources.columns import INSTANT, TIME
+from ...features.sources.columns import TIME
 from ...features.store.lookup import Lookups
 from ...features.store.snapshots import ensure_snapshot
-from ...features.values.times import instants
+from ...features.values.times import INSTANT, instants
 from ...infra.errors import UsageError
 from ...infra.formatting import ago
 from ...infra.registry import Registry
 from ...infra.registry.records import MaterializedView
 from ...infra.settings import suggest
 from ...infra.workspace import Workspace
-from ...serving.requests import as_sent
 from ..project.settings import Project
 
 
