@@ -16,11 +16,10 @@ from ...features.sources.reading import SourceFile
 from ...features.store.snapshots import ensure_snapshot, newest_in_view
 from ...features.validation.times import newest_meant_time
 from ...infra.errors import DataRefused
-from ...infra.registry import Note, Registry
+from ...infra.registry import Registry
+from ...infra.registry.notes import CHECKED_NEWEST
 from .listings import list_rows
 from .settings import Project
-
-_CHECKED_NEWEST = Note("newest", datetime)  # about each model
 
 
 def present(project: Project) -> datetime:
@@ -81,12 +80,12 @@ def checked_newest(project: Project, registry: Registry, model: str) -> datetime
     """Give the newest time that a model's source had when it last passed its checks."""
     if not project.settings.models[model].timestamp:
         return None
-    return _CHECKED_NEWEST.about(model).read(registry)
+    return CHECKED_NEWEST.about(model).read(registry)
 
 
 def record_checked_newest(registry: Registry, model: str, newest: datetime) -> None:
     """Record the newest time in a model's source, which has just passed its checks."""
-    _CHECKED_NEWEST.about(model).write(registry, newest)
+    CHECKED_NEWEST.about(model).write(registry, newest)
 
 
 def _newest_accepted(project: Project, *, apart_from: str | None) -> list[datetime | None]:
