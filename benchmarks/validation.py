@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 
 from adloom.features.store.snapshots import ensure_snapshot
-from adloom.features.validation import expectations
+from adloom.features.validation.gx_engine import validate_frame
 from adloom.flows.demo.simulator import Market
 from adloom.flows.operations.acceptance import accept_run
 from adloom.flows.project.file import load_project
@@ -252,7 +252,7 @@ def speed() -> None:
         suite += [stock.ExpectColumnValuesToBeBetween(column=name, min_value=0) for name in ("click", *NUMERIC)]
         suite += [stock.ExpectColumnMedianToBeBetween(column=name, min_value=0) for name in NUMERIC]
         suite += [stock.ExpectColumnUniqueValueCountToBeBetween(column=name, min_value=1) for name in CATEGORICAL]
-        expectations.validate_frame(frame, suite, "BASIC")
+        validate_frame(frame, suite, "BASIC")
         theirs = time.perf_counter() - started
     print_table(
         ["", "adloom", "Great Expectations on pandas", "ratio"],

@@ -8,9 +8,10 @@ import polars as pl
 from ..infra.errors import DataRefused
 from .point_in_time.join import AsOfIndex
 from .settings import RESERVED_PREFIX, LabelLog, Table, View, entity_columns
-from .sources.columns import INSTANT, LABEL, TIME, Column, log_key_columns, time_column
+from .sources.columns import LABEL, TIME, Column, log_key_columns, time_column
 from .sources.snapshot import FILE, thinned
 from .sources.stored_file import LINE
+from .values.times import INSTANT
 
 MAX_MEMBERSHIP_TIMES = 1000
 DELAY_SAMPLE = 10_000  # events
@@ -51,7 +52,7 @@ def usual_delay(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> time
 
 def is_long(rows: pl.LazyFrame, table: Table, views: dict[str, View]) -> bool:
     """Say whether rows are (entity, segment) pairs: they have an entity, and none has two segments."""
-    if table.task != "segments" or not (entity_columns(views) or table.row_id):
+    if rows.collect_schema().get(LABEL) != pl.List or not (entity_columns(views) or table.row_id):
         return False
     return rows.select(pl.col(LABEL).list.len().max()).collect().item() <= 1
 

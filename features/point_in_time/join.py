@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from ..settings import RESERVED_PREFIX, View
-from ..sources.columns import CREATED, INSTANT, TIME
+from ..sources.columns import CREATED, TIME
+from ..values.times import INSTANT
 from .gathering import NO_ROW, gather_rows
 from .timeline import Timeline
 from .windows import aggregate, last_refresh

@@ -17,12 +17,13 @@ globals().update(definitions_beside(__file__))
 
 
 def write_definitions_file(repository: Path) -> None:
+    """Write the Python file that declares the views. It reads them from the registry, so it never goes stale."""
     with staged(repository / FILE) as draft:
         draft.write_text(_CONTENT)
 
 
 def definitions_beside(file: str) -> dict[str, FeatureView | Entity]:
-    """adloom's views and their entities, by name, as the registry of the file's repository has them."""
+    """Give adloom's views and their entities by name, from the registry of the repository that holds the file."""
     store = FeatureStore(str(Path(file).parent))
     views = {view.name: view for view in store.list_feature_views() if DEFINITION_TAG in view.tags}
     entities = {name: store.get_entity(name) for view in views.values() for name in view.entities}

@@ -1,4 +1,7 @@
-"""Feast's offline store, on Polars and the views' snapshots."""
+"""Feast's offline store, on Polars and the views' snapshots.
+
+Users' `feature_store.yaml` files name its class by its import path.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,11 +24,13 @@ from ...infra.errors import UsageError
 from ..keys import key_column
 from ..point_in_time import join
 from ..settings import View
-from ..sources.columns import INSTANT, TIME
+from ..sources.columns import TIME
+from ..values.times import INSTANT
+from .feast_private import PolarsJob
 
-DEFINITION_TAG = "adloom_definition"
+DEFINITION_TAG = "adloom_definition"  # holds the `View`, as JSON
 EVENT_TIME = "event_timestamp"  # Feast's name for the time in an entity frame
-SLICE_ROWS = 100_000
+SLICE_ROWS = 100_000  # of a pandas frame, converted at once
 
 # Feast passes no argument of the caller's on to its offline store. Each thread has its own value of this.
 _pinned: ContextVar[Path | None] = ContextVar("pinned", default=None)
@@ -33,7 +38,7 @@ _pinned: ContextVar[Path | None] = ContextVar("pinned", default=None)
 
 @contextmanager
 def preferring_snapshots_in(folder: Path | None) -> Iterator[None]:
-    """Inside this block, and in this thread alone, a view's snapshot in the folder stands for its current one."""
+    """Make joins read a view's snapshot from this folder if it is there, inside the block and in this thread alone."""
     token = _pinned.set(folder)
     try:
         yield
@@ -45,42 +50,9 @@ class PolarsOfflineStoreConfig(FeastConfigBaseModel):
     type: Literal["adloom.features.store.feast_offline.PolarsOfflineStore"]
 
 
-class PolarsJob(RetrievalJob):
-    """Feast adds the features of on-demand views when it converts the frame."""
-
-    def __init__(
-        self,
-        frame: pl.DataFrame,
-        *,
-        full_feature_names: bool,
-        on_demand_views: list[OnDemandFeatureView],
-        metadata: RetrievalMetadata,
-    ) -> None:
-        self.frame = frame
-        self._full_feature_names = full_feature_names
-        self._on_demand_views = on_demand_views
-        self._metadata = metadata
-
-    @property
-    def full_feature_names(self) -> bool:
-        return self._full_feature_names
-
-    @property
-    def on_demand_feature_views(self) -> list[OnDemandFeatureView]:
-        return self._on_demand_views
-
-    @property
-    def metadata(self) -> RetrievalMetadata:
-        return self._metadata
-
-    def _to_df_internal(self, timeout: int | None = None) -> pd.DataFrame:
-        return self.frame.to_pandas()
-
-    def _to_arrow_internal(self, timeout: int | None = None) -> pa.Table:
-        return self.frame.to_arrow()
-
-
 class PolarsOfflineStore(OfflineStore):
+    """Answers `get_historical_features`, for adloom and for a stock `FeatureStore` alike."""
+
     supports_filter_by_created_timestamp = True  # it always does, asked or not
 
     @staticmethod
@@ -99,9 +71,11 @@ class PolarsOfflineStore(OfflineStore):
             raise ValueError(f"adloom's offline store takes a frame of entity keys and {EVENT_TIME}.")
         definitions = [definition_of(view) for view in feature_views]
         sources = [scan_source(config, view) for view in feature_views]
-        with ThreadPoolExecutor(1) as pool:  # while pandas' text is converted, which holds the GIL and one core
+        # A thread indexes the views while the frame is converted, which for pandas' text holds the GIL and one core.
+        with ThreadPoolExecutor(1) as pool:
             joins = pool.map(join.prepare, sources, definitions)
             events = _from_pandas(entity_df) if isinstance(entity_df, pd.DataFrame) else entity_df
+
         time_column = _time_column(events)
         times = events[time_column].cast(INSTANT).alias(TIME)
         joined = events.get_columns()
@@ -110,7 +84,8 @@ class PolarsOfflineStore(OfflineStore):
             key_columns = view.projection.join_key_map
             keys = [key_column(events[key_columns.get(key, key)]).alias(key) for key in definition_of(view).entity]
             names = _output_names(view.projection.name_to_use(), feature_refs, full_feature_names)
-            joined.extend(as_of(pl.DataFrame([times, *keys])).select(*names).rename(names))
+            features = as_of(pl.DataFrame([times, *keys]))
+            joined.extend(features.select(*names).rename(names))
         return PolarsJob(
             pl.DataFrame(joined),
             full_feature_names=full_feature_names,
@@ -119,19 +94,21 @@ class PolarsOfflineStore(OfflineStore):
         )
 
     def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
-        """Great Expectations has already judged the snapshot."""
+        """Do nothing, since a snapshot exists only once it has passed its checks."""
 
 
 def definition_of(view: FeatureView) -> View:
+    """Give the definition that adloom registered a Feast view with."""
     if DEFINITION_TAG not in view.tags:
         raise UsageError(
             f'adloom\'s stores hold only the views of its project file, and "{view.name}" is not one. '
             "Declare it there under `features`, or keep it in a Feast repository of your own."
         )
-    return _parsed(view.tags[DEFINITION_TAG])
+    return _parse_definition(view.tags[DEFINITION_TAG])
 
 
 def scan_source(config: RepoConfig, view: FeatureView) -> pl.LazyFrame:
+    """Scan a view's snapshot: the pinned one if there is one, and otherwise the current one."""
     assert isinstance(view.batch_source, FileSource) and config.repo_path
     path = config.repo_path / view.batch_source.path
     folder = _pinned.get()
@@ -141,26 +118,30 @@ def scan_source(config: RepoConfig, view: FeatureView) -> pl.LazyFrame:
 
 
 def _time_column(events: pl.DataFrame) -> str:
-    """As in Feast's own stores, the only column of times will do under any name."""
-    named = [name for name in (TIME, EVENT_TIME) if name in events.columns]
-    candidates = named[:1] or [name for name, dtype in events.schema.items() if dtype == pl.Datetime]
+    """Find the column of event times. As in Feast's own stores, the only column of times will do under any name."""
+    for name in (TIME, EVENT_TIME):
+        if name in events.columns:
+            return name
+    candidates = [name for name, dtype in events.schema.items() if dtype == pl.Datetime]
     if len(candidates) != 1:
         raise ValueError(f"The entity frame needs a column named {EVENT_TIME}, with the time of each event.")
     return candidates[0]
 
 
 def _output_names(view_name: str, feature_refs: list[str], full_feature_names: bool) -> dict[str, str]:
-    """The features that are asked of one view, each with the name of its column in the result."""
+    """Map each feature that is asked of one view to the name of its column in the result."""
     prefix = f"{view_name}:"
     features = [reference.removeprefix(prefix) for reference in feature_refs if reference.startswith(prefix)]
     return {name: f"{view_name}__{name}" if full_feature_names else name for name in features}
 
 
 def _from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
-    """Through Arrow, which takes half the time of Polars. In slices, between which other threads get the GIL."""
+    """Convert a frame through Arrow, in half of Polars' time. Between slices, other threads get the GIL."""
     slices = (frame.iloc[start : start + SLICE_ROWS] for start in range(0, max(len(frame), 1), SLICE_ROWS))
-    tables = [pa.Table.from_pandas(rows, preserve_index=False, nthreads=1) for rows in slices]
-    return pl.DataFrame(pa.concat_tables(tables, promote_options="permissive"))
+    converted = [pa.Table.from_pandas(rows, preserve_index=False, nthreads=1) for rows in slices]
+    return pl.DataFrame(pa.concat_tables(converted, promote_options="permissive"))
 
 
-_parsed = lru_cache(View.model_validate_json)
+@lru_cache
+def _parse_definition(text: str) -> View:
+    return View.model_validate_json(text)

@@ -1,10 +1,13 @@
-"""Online rows, each packed into one value. Serving and Feast's plug-ins both go through here."""
+"""The online store's rows, each packed into one value. Serving and Feast's plug-ins both go through here.
+
+Beside a view's rows lies its "edition": a text that changes with every write. Readers use it to tell whether their
+cache still holds, and writers to tell whether another has come in between.
+"""
 
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -12,111 +15,150 @@ import msgspec
 from ...infra.errors import StoreUnreachable
 from ...infra.workspace import Workspace
 from ..settings import View
-from .tables import Chunk, open_tables
+from .backends import open_backend
+from .backends.protocol import Chunk
 
-Key = Sequence[str | None]  # a value per entity column
+Key = Sequence[str | None]  # a value for each entity column
 CACHED_ROWS = 100_000  # per view
-_EDITION = ""  # no entity has this key. Its value changes with every write, and is missing if the table is.
+_EDITION_KEY = ""  # no entity has this key. If it is missing, so is the whole view.
+_BEFORE_ALL_TIME = -(1 << 63)
 
 
 class OnlineRow(msgspec.Struct, array_like=True, gc=False):
-    stamped: int  # microseconds since 1970
+    """One entity's features. It is stored as a MessagePack array, so the order of the fields is fixed."""
+
+    stamped: int  # the time of the values, in microseconds since 1970
     expires: int | None  # the last microsecond of its TTL, by the clock
     values: tuple[Any, ...]  # in the order of the view's `names`
 
 
 Rows = Iterable[tuple[Key, OnlineRow]]
+_Cache = dict[str | None, OnlineRow | None]  # by key as text. An unknown entity is cached too, as None.
 
 
 def online_address(workspace: Workspace) -> str:
+    """Give the Redis URL, or else the path of the SQLite file."""
     return workspace.redis_url or str(workspace.folder("feast") / "online.db")
 
 
+def feast_name(name: str) -> str:
+    """Respell a view's name as Feast allows: without hyphens, and without the "__" that it puts before a feature.
+
+    >>> feast_name("user--profile_")
+    'user_profile'
+    """
+    words = name.replace("-", " ").replace("_", " ").split()
+    return "_".join(words)
+
+
 def view_id(name: str, view: View) -> str:
-    """Each definition is a Feast view of its own, so an edit never changes what a serving version receives."""
-    return f"{'_'.join(name.replace('-', ' ').replace('_', ' ').split())}_{view.digest()[:8]}"
+    """Name one definition of a view. Each is stored apart, so an edit never changes what a serving version receives."""
+    return f"{feast_name(name)}_{view.digest()[:8]}"
 
 
 def new_edition(as_of: datetime) -> str:
+    """Make an edition, which also records the present that its rows are for."""
     return f"{as_of.isoformat()} {secrets.token_hex(4)}"
 
 
 class OnlineRows:
+    """Reads and writes one project's online rows. Each method's `view` is a view id."""
+
     def __init__(
         self, address: str, project: str, cached_rows: int = CACHED_ROWS, deadline_s: float | None = None
     ) -> None:
-        self._tables, self._prefix, self._cached_rows = open_tables(address, deadline_s), f"{project}:", cached_rows
-        self._decode, self._encode = msgspec.msgpack.Decoder(OnlineRow).decode, msgspec.msgpack.Encoder().encode
-        self._caches: dict[str, tuple[bytes, dict[str | None, OnlineRow | None]]] = {}
+        self._backend = open_backend(address, deadline_s)
+        self._prefix = f"{project}:"  # projects may share a Redis
+        self._cached_rows = cached_rows
+        self._decode = msgspec.msgpack.Decoder(OnlineRow).decode
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._caches: dict[str, tuple[bytes, _Cache]] = {}  # by view, with the edition that each is of
 
     def read(self, view: str, keys: Sequence[Key], expired: bool = False) -> list[OnlineRow | None]:
-        """None for an unknown entity and, unless `expired`, for one whose row is past its TTL.
+        """Give each key's row, or None for an unknown entity. A row past its TTL is None too, unless `expired` is set.
 
         One round trip fetches the rows that are not cached, and the edition that says if the cache still holds.
         """
-        texts = [key[0] for key in keys] if keys and len(keys[0]) == 1 else list(map(_text, keys))
+        has_one_column = keys and len(keys[0]) == 1  # the usual case, which spares a call for each key
+        texts = [key[0] for key in keys] if has_one_column else list(map(_key_text, keys))
         cached_edition, cache = self._caches.get(view, (b"", {}))
-        wanted = [text for text in set(texts).difference(cache) if text]
-        edition, *packed = self._tables.get(self._prefix + view, [_EDITION, *wanted])
+        uncached = [text for text in set(texts).difference(cache) if text]
+        edition, *packed = self._backend.get(self._prefix + view, [_EDITION_KEY, *uncached])
         if edition is None:
-            raise _absent(view)
+            raise _not_online(view)
         if cache and edition != cached_edition:
             self._caches.pop(view, None)
             return self.read(view, keys, expired)
-        cache.update(zip(wanted, [row and self._decode(row) for row in packed], strict=True))  # pyright: ignore
-        self._caches[view] = edition, cache if len(cache) <= self._cached_rows else {}
-        now = -1 << 63 if expired else time.time_ns() // 1000
+
+        cache.update(zip(uncached, [self._decode(row) if row else None for row in packed], strict=True))
+        self._caches[view] = (edition, cache if len(cache) <= self._cached_rows else {})  # a full cache starts afresh
+        now = _BEFORE_ALL_TIME if expired else time.time_ns() // 1000
         return [row if row and (row.expires is None or now <= row.expires) else None for row in map(cache.get, texts)]
 
     def replace(self, view: str, chunks: Iterable[Rows], edition: str) -> None:
-        self._tables.replace(self._prefix + view, self._packed(chunks, edition))
+        """Make the view hold these rows and no others, all at once."""
+        self._backend.replace(self._prefix + view, self._packed(chunks, edition))
 
     def amend(self, view: str, chunks: Iterable[Rows], removed: Iterable[Key], *, old: str, new: str) -> bool:
-        """Turn the `old` edition into a `new` one, all at once. False, with nothing written, if `old` is gone."""
-        texts = [text for key in removed if (text := _text(key))]
-        return self._tables.amend(self._prefix + view, self._packed(chunks, new), texts, (_EDITION, old.encode()))
+        """Turn the `old` edition into a `new` one, all at once. If `old` is gone, write nothing and give False."""
+        removed_texts = [text for text in map(_key_text, removed) if text]
+        return self._backend.amend(
+            self._prefix + view, self._packed(chunks, new), removed_texts, only_if=(_EDITION_KEY, old.encode())
+        )
 
     def merge(self, view: str, rows: Rows) -> None:
         """Write rows into a view that is online, but never an older one over a newer one."""
-        rows = sorted(rows, key=lambda item: item[1].stamped)
-        while edition := self.edition(view):  # again whenever another writer has come in between
-            stored = self.read(view, [key for key, _ in rows], expired=True)
-            pairs = zip(rows, stored, strict=True)
-            kept = [(key, new) for (key, new), old in pairs if not old or new.stamped >= old.stamped]
-            if self.amend(view, [kept], [], old=edition, new=new_edition(_time_of(edition))):
+        rows = sorted(rows, key=lambda item: item[1].stamped)  # of two rows with one key, the last written stays
+        keys = [key for key, _ in rows]
+        while edition := self.edition(view):  # it repeats whenever another writer has come in between
+            stored_rows = self.read(view, keys, expired=True)
+            newer = [
+                (key, row)
+                for (key, row), stored in zip(rows, stored_rows, strict=True)
+                if stored is None or row.stamped >= stored.stamped
+            ]
+            if self.amend(view, [newer], removed=[], old=edition, new=new_edition(_time_of(edition))):
                 return
-        raise _absent(view)  # these rows alone would pass for the whole view
+        raise _not_online(view)  # these rows alone would pass for the whole view
 
     @property
     def largest_amendment(self) -> float:
         """The most rows that `amend` should be given."""
-        return self._tables.largest_amendment
+        return self._backend.largest_amendment
 
     def evicting_policy(self) -> str | None:
-        return self._tables.evicting_policy()
+        """Name the setting under which the store may drop a view by itself, if it has one."""
+        return self._backend.evicting_policy()
 
     def edition(self, view: str) -> str | None:
-        (edition,) = self._tables.get(self._prefix + view, [_EDITION])
+        """Give the view's edition, or None if it is not online."""
+        (edition,) = self._backend.get(self._prefix + view, [_EDITION_KEY])
         return edition.decode() if edition else None
 
     def as_of(self, view: str) -> datetime | None:
-        """The project's present when the view was last materialized, if it ever was."""
-        return _time_of(edition) if (edition := self.edition(view)) else None
+        """Give the project's present when the view was last materialized, or None if it is not online."""
+        edition = self.edition(view)
+        return _time_of(edition) if edition else None
 
     def count(self, view: str) -> int:
-        return max(0, self._tables.count(self._prefix + view) - 1)
+        """Count the view's entities."""
+        return max(0, self._backend.count(self._prefix + view) - 1)  # one key is the edition's
 
     def drop(self, view: str) -> None:
-        self._tables.replace(self._prefix + view, [])
+        self._backend.replace(self._prefix + view, [])
 
-    def _packed(self, chunks: Iterable[Rows], edition: str) -> Iterable[Chunk]:
-        return chain(filter(None, map(self._pack, chunks)), [{_EDITION: edition.encode()}])
+    def _packed(self, chunks: Iterable[Rows], edition: str) -> Iterator[Chunk]:
+        for rows in chunks:
+            chunk = self._pack(rows)
+            if chunk:  # Redis refuses an empty write
+                yield chunk
+        yield {_EDITION_KEY: edition.encode()}
 
     def _pack(self, rows: Rows) -> Chunk:
-        return {text: self._encode(row) for key, row in rows if (text := _text(key))}
+        return {text: self._encode(row) for key, row in rows if (text := _key_text(key))}
 
 
-def _absent(view: str) -> StoreUnreachable:
+def _not_online(view: str) -> StoreUnreachable:
     return StoreUnreachable(f'View "{view}" is not in the online store. Run `adloom materialize`.')
 
 
@@ -124,7 +166,8 @@ def _time_of(edition: str) -> datetime:
     return datetime.fromisoformat(edition.split()[0])
 
 
-def _text(key: Key) -> str | None:
+def _key_text(key: Key) -> str | None:
+    """Write a key as one text: its only part, or a JSON list of its parts. Give None if a part is missing."""
     if len(key) == 1:
         return key[0]
     return None if None in key else msgspec.json.encode(key).decode()

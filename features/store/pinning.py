@@ -14,7 +14,10 @@ from .snapshots import snapshot_path
 
 @dataclass(frozen=True)
 class PinnedViews:
-    """A refresh replaces a snapshot's file, and never rewrites it. So a second link to that file keeps its state."""
+    """A folder of hard links to views' snapshots.
+
+    A refresh replaces a snapshot's file, and never rewrites it. So a second link to that file keeps its state.
+    """
 
     workspace: Workspace
     folder: Path
@@ -31,10 +34,14 @@ class PinnedViews:
                     shutil.copyfile(current, self._path(name, view))
 
     def holds(self, name: str, view: View) -> bool:
+        """Say whether a view is pinned."""
         return self._path(name, view).exists()
 
     def is_current(self, name: str, view: View) -> bool:
-        return not self.holds(name, view) or self._path(name, view).samefile(snapshot_path(self.workspace, name, view))
+        """Say whether a view has not been refreshed since it was pinned, if it was."""
+        if not self.holds(name, view):
+            return True
+        return self._path(name, view).samefile(snapshot_path(self.workspace, name, view))
 
     def scan(self, name: str, view: View) -> pl.LazyFrame:
         return pl.scan_parquet(self._path(name, view), glob=False, hive_partitioning=False)

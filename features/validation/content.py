@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, count_rows
 from ..sources.stored_file import LINE
 from .checks import Check, CheckResult, refusal
-from .drift import Drift
+from .drift import DriftChecks
 from .statistics import Statistic
 
 
@@ -31,37 +32,54 @@ def judge_content(
     extra: Sequence[Statistic] = (),
     predecessor: str | None = None,
 ) -> list[CheckResult]:
-    """`checks` are judged along with these. With `keep`, data that passes becomes the subject's baseline."""
-    from .expectations import judge, judge_rows
+    """Judge a snapshot's rows. With `keep`, rows that pass become the subject's baseline.
 
-    assert owner.source
-    base = os.path.commonpath([file.path.parent for file in files])
-    names = [os.path.relpath(file.path, base) for file in files]
-    drift = Drift(registry, subject, owner, columns, files=names, extra=extra, predecessor=predecessor)
-    count = count_rows(rows)
-    results = judge([*checks, *_copies(files, rows), *drift.checks(rows, count)])
+    The caller's own `checks` are judged too, and must also pass. `DriftChecks` explains `extra` and `predecessor`.
+    """
+    from .expectations import judge
 
-    def place(row: int) -> str:
-        file, line = rows.select(FILE, LINE).slice(row, 1).collect().row(0)
-        return files[file].place(line)
-
-    named = rows.select(**{column.name: pl.col(column.target) for column in reversed(columns)})
-    for result in judge_rows(owner.expectations, named, owner.source.name, place, files):
-        # Results are stored, and the explanation of one that passed could quote keys that are no fault.
-        results.append(replace(result, check=replace(result.check, explanation="")) if result.passed else result)
+    common_folder = os.path.commonpath([file.path.parent for file in files])
+    names = [os.path.relpath(file.path, common_folder) for file in files]
+    drift = DriftChecks(registry, subject, owner, columns, files=names, extra=extra, predecessor=predecessor)
+    results = judge([*checks, *_copy_checks(files, rows), *drift.checks(rows, count_rows(rows))])
+    results += _judge_user_expectations(owner, files, rows, columns)
     if keep and not refusal(results):
         drift.accept()
     return results
 
 
-def _copies(files: Sequence[SourceFile], rows: pl.LazyFrame) -> Iterator[Check]:
-    """Files with the same bytes are the same rows, unless a partition in their paths tells them apart."""
-    by_size = defaultdict(list)
+def _judge_user_expectations(
+    owner: Table | View, files: Sequence[SourceFile], rows: pl.LazyFrame, columns: Sequence[Column]
+) -> Iterator[CheckResult]:
+    from .user_expectations.judging import judge_rows
+
+    def place(row: int) -> str:
+        file, line = rows.select(FILE, LINE).slice(row, 1).collect().row(0)
+        return files[file].place(line)
+
+    assert owner.source
+    # Users know columns by their names in the source. Of two readings of one column, the first counts.
+    named = rows.select(**{column.name: pl.col(column.target) for column in reversed(columns)})
+    for result in judge_rows(owner.expectations, named, owner.source.name, place, files):
+        if result.passed:  # results are stored, and this explanation could quote keys that are no fault
+            result = replace(result, check=replace(result.check, explanation=""))
+        yield result
+
+
+def _copy_checks(files: Sequence[SourceFile], rows: pl.LazyFrame) -> Iterator[Check]:
+    """Make a failing check for each file that has the bytes of another, unless a partition tells them apart."""
+    lookalikes = defaultdict(list)  # only files of one size are worth hashing
     for index in sorted(rows.select(pl.col(FILE).unique()).collect().to_series()):
-        by_size[files[index].path.stat().st_size, *files[index].partitions.items()].append(files[index].path)
-    for alike in (paths for paths in by_size.values() if len(paths) > 1):
-        first = {}
-        for path in alike:
-            if (original := first.setdefault(fingerprint([path]), path)) != path:
+        file = files[index]
+        lookalikes[file.path.stat().st_size, *file.partitions.items()].append(file.path)
+    for paths in lookalikes.values():
+        if len(paths) == 1:
+            continue
+        originals: dict[str, Path] = {}
+        for path in paths:
+            original = originals.setdefault(fingerprint([path]), path)
+            if original != path:
                 explanation = f"{path} is a copy of {original}. Remove one of them."
-                yield Check("copies of a file", None, 1, None, 0, explanation, str(path))
+                yield Check(
+                    "copies of a file", None, found=1, least=None, most=0, explanation=explanation, place=str(path)
+                )

@@ -1,34 +1,65 @@
-"""Checks that follow from the data accepted before: each new slice against past ones, and the whole against the last.
+"""Compares new data with the data that was accepted before: each new slice with past ones, and the whole with the last.
 
-A slice is a day or, without a timestamp, a file. Limits lie beyond the extremes of the past, so a
-feed that varies a lot may go on doing so.
+`slices` cuts the rows up, `statistics` measures them, `limits` and `volume` say how far they may move, and `baselines`
+keeps the past.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime
-from typing import Any
+from dataclasses import dataclass
+from datetime import date
 
 import polars as pl
 
 from ...infra.registry import Registry
 from ..settings import Table, View
-from ..sources.columns import TIME, Column
+from ..sources.columns import Column
 from ..sources.periods import Period, excluded_times
-from ..sources.snapshot import FILE
 from .baselines import Baseline, Baselines, Shaping, hash_stored_keys
 from .checks import Check, amount, bounds
-from .statistics import SLICE, Reference, Statistic, Values, measure, pooled, reference_of, sample_of, statistics_for
-from .volume import least_for_slice, least_for_whole
+from .limits import compare
+from .slices import Slices, calendar_columns
+from .statistics import (
+    SHARE_MISSING,
+    TYPICAL_SIZE,
+    Measurements,
+    Reference,
+    Statistic,
+    measure,
+    pooled,
+    reference_of,
+    sample_of,
+    statistics_for,
+)
+from .volume import is_unusual_volume, least_for_slice, least_for_whole
 
-FEWEST_ROWS = 30  # in a slice, for it to be judged or learnt from
-FEWEST_SLICES = 5  # of history, for the newest to be judged when nothing was accepted before
-HISTORY = 90  # slices
-ERRORS = 4  # standard errors of slack
+MIN_ROWS = 30  # in a slice, for it to be judged or learnt from
+MIN_PAST_SLICES = 5  # for the newest slice to be judged when nothing was accepted before
+HISTORY = 90  # how many past slices, or past sizes of the whole, count
 
 
-class Drift:
-    """Judges the rows of one model or view, and remembers them if they pass."""
+@dataclass(frozen=True)
+class _Roles:
+    """The part that each slice plays, by name and in order."""
+
+    new: list[str]  # are judged
+    trusted: list[str]  # need no judging
+    past: list[str]  # those of the trusted that show what is normal
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """The statistics that follow from one reference, with their values."""
+
+    reference: Reference
+    statistics: list[Statistic]
+    by_slice: dict[str, Measurements]
+
+    def whole(self) -> Measurements:
+        return pooled(self.by_slice.values(), self.statistics)
+
+
+class DriftChecks:
+    """Makes the checks of drift for one model or view. Call `accept` once the data has passed them."""
 
     def __init__(
         self,
@@ -41,184 +72,236 @@ class Drift:
         extra: Sequence[Statistic] = (),
         predecessor: str | None = None,
     ) -> None:
-        """`subject` names the baselines. If it has none yet, it starts from those of its `predecessor`.
+        """`subject` names the baselines. If it has none yet, it starts from those of the subject `predecessor`.
 
-        `extra` statistics come from outside the source, as join coverage does.
+        `files` are the names of the source's files. `extra` statistics need more than the source, as the share of rows
+        that a view covers does.
         """
-        self.registry = registry
-        self.subject = subject
-        self.columns = columns
-        self.files = files
-        self.extra = extra
-        self.is_steady = isinstance(owner, Table) or bool(owner.aggregate)  # each day should bring about as many rows
-        self.has_late_labels = isinstance(owner, Table) and bool(owner.label_delay or not owner.label_column)
-        self.period = Period(excluded=excluded_times(owner))
-        self.shaping = Shaping.of(owner, columns)
-        self.stored = Baselines.load(registry, subject)
-        self.stored.name_stored_shaping(owner, self.shaping)
-        nearest = self.stored.nearest(self.shaping)
+        self._registry = registry
+        self._subject = subject
+        self._columns = columns
+        self._files = files
+        self._extra = extra
+        self._has_steady_volume = isinstance(owner, Table) or bool(owner.aggregate)  # as a feed of events has
+        self._has_late_labels = isinstance(owner, Table) and bool(owner.label_delay or not owner.label_column)
+        self._period = Period(excluded=excluded_times(owner))
+        self._shaping = Shaping.of(owner, columns)
+
+        self._stored = Baselines.load(registry, subject)
+        self._stored.name_stored_shaping(owner, self._shaping)
+        nearest = self._stored.nearest(self._shaping)
         if nearest is None and predecessor:
-            nearest = Baselines.load(registry, predecessor).nearest(self.shaping)
-        self.nearest = nearest or Baseline(shaping=self.shaping, acceptances=0)
-        self.is_reshaped = self.nearest.shaping != self.shaping
-        self.old = self.nearest.under(self.shaping) if self.is_reshaped else self.nearest
-        self._next = self.old
+            nearest = Baselines.load(registry, predecessor).nearest(self._shaping)
+        nearest = nearest or Baseline(shaping=self._shaping, acceptances=0)
+        self._earlier_shaping = nearest.shaping
+        self._baseline = nearest if nearest.shaping == self._shaping else nearest.under(self._shaping)
+        self._next = self._baseline
 
     def checks(self, rows: pl.LazyFrame, count: int) -> list[Check]:
-        old, columns, source = self.old, self.columns, self.shaping.path
-        schema, timed = rows.collect_schema(), TIME in rows.collect_schema()
-        rows = rows.with_columns((pl.col(TIME).dt.date() if timed else pl.col(FILE)).alias(SLICE))
-        span = (pl.col(TIME).max() - pl.col(TIME).min()).dt.total_seconds() / 3600 if timed else pl.lit(0)
-        extents = rows.group_by(SLICE).agg(rows=pl.len(), hours=span).sort(SLICE).collect()
-        names = {key: str(key if timed else self.files[key]) for key in extents[SLICE]}
-        sizes, hours = (dict(zip(names.values(), extents[column], strict=True)) for column in ("rows", "hours"))
-        contents = {names[key]: own for key, own in _contents(rows, columns).items()} if len(names) > 1 else {}
+        """Make the checks of the whole, which has `count` rows, and then those of each new slice."""
+        slices = Slices.of(rows, self._columns, self._files)
+        accepted = self._accepted_slices(slices)
+        roles = self._assign_roles(slices, accepted)
 
-        known = self._accepted_slices(sizes, contents, timed)
-        new = [name for name in sizes if name not in known]
-        has_same_period = self.nearest.shaping.period == self.shaping.period
-        judges_whole = bool(old.whole) and (has_same_period or not known)
-        if not known:  # the newest is judged against the rest, if they are enough
-            known, new = (new[:-1], new[-1:]) if len(new) > FEWEST_SLICES else ([], [])
-        past = [name for name in known if name not in old.odd and sizes[name] >= FEWEST_ROWS][-HISTORY:]
+        sample = sample_of(slices.rows, self._columns)
+        past_sample = slices.only(sample, roles.past) if roles.past else sample
+        measured = self._measure(slices, sample, self._baseline.reference.completed(past_sample, self._columns))
 
-        sample, checks = sample_of(rows, columns), []
+        has_same_period = self._earlier_shaping.period == self._shaping.period
+        across_time = measured.statistics  # those that can be compared between different spans of time
+        if roles.past or not has_same_period:
+            calendar = calendar_columns(past_sample, self._columns)
+            across_time = [
+                statistic
+                for statistic in measured.statistics
+                if statistic.column not in calendar or statistic.name in (SHARE_MISSING, TYPICAL_SIZE)
+            ]
 
-        def measured(reference: Reference) -> tuple[list[Statistic], dict[str, Values]]:
-            statistics = [*statistics_for(schema, columns, reference), *self.extra]
-            return statistics, {names[key]: values for key, values in measure(rows, sample, statistics).items()}
+        checks: list[Check] = []
+        if self._baseline.whole and (has_same_period or not accepted):
+            checks += self._statistic_checks(
+                measured.statistics if has_same_period else across_time,
+                measured.whole(),
+                past=[self._baseline.whole],
+                place=self._shaping.path,
+                past_name="the last accepted data",
+            )
+        checks += self._whole_volume_checks(count)
+        if roles.past:
+            for name in roles.new:
+                checks += self._slice_checks(name, slices, roles, measured, across_time)
 
-        learnt = sample.filter(pl.col(SLICE).is_in([key for key in names if names[key] in past])) if past else sample
-        reference = old.reference.completed(learnt, columns)
-        statistics, slices = measured(reference)
-        calendar = _calendar_columns(learnt, columns) if past or not has_same_period else set()
-        by_slice = [s for s in statistics if s.column not in calendar or s.name in ("share missing", "typical size")]
-        if judges_whole:
-            whole = pooled(list(slices.values()), statistics)
-            comparable = statistics if has_same_period else by_slice
-            checks += self._compare(comparable, whole, [old.whole], source, "the last accepted data had")
-        if volumes := [volume for volume in old.volumes if volume >= FEWEST_ROWS]:
-            usual = f"the last accepted data had {amount(volumes[-1])}"
-            checks.append(self._volume("rows", count, volumes, least_for_whole(volumes), source, usual))
-        for name in new if past else ():
-            place, unit = (f"{source}, {name}", "days") if timed else (name, "files")
-            checks += self._compare(by_slice, slices[name], [slices[n] for n in past], place, f"past {unit} had")
-            if not (old.slices and self.is_steady and _is_complete(rows, name, list(sizes), timed)):
-                continue
-            peers = self._days_like(name, known, sizes) if timed else past
-            for measure_of, own in (("rows", sizes), ("hours of rows", hours)):
-                amounts = [own[peer] for peer in peers]
-                if amounts and min(amounts) > 0:
-                    least = least_for_slice(amounts)
-                    usual = f"past {unit} lead one to expect at least {amount(least)}"
-                    checks.append(self._volume(measure_of, own[name], amounts, least, place, usual))
-
-        self._next = old.model_copy(update={"slices": sizes, "contents": contents, "acceptances": old.acceptances + 1})
-        if self.stored.once:
-            self._next.odd = [*old.odd, *new][-HISTORY:]
-        else:
-            if (fresh := reference_of(sample, columns) if old.whole or past else reference) != reference:
-                statistics, slices = measured(fresh)
-            self._next.reference, self._next.whole = fresh, pooled(list(slices.values()), statistics)
-            # A fall that had to be accepted sets a new level, and is no reason to let the next one pass.
-            starts_anew = bool(volumes) and count < least_for_whole(volumes)
-            self._next.volumes = [count] if starts_anew else [*old.volumes, count][-HISTORY:]
-        return self.stored.unwaived(checks)
+        self._next = self._baseline_after(slices, roles, sample, measured, count)
+        return self._stored.unwaived(checks)
 
     def accept(self) -> None:
-        """Once the data has passed, it is what the next is held to."""
-        hash_stored_keys(self.registry)
-        self.stored.with_accepted(self._next).store(self.registry, self.subject)
+        """Make the data the baseline that the next data is compared with."""
+        hash_stored_keys(self._registry)
+        self._stored.with_accepted(self._next).store(self._registry, self._subject)
 
-    def _days_like(self, name: str, known: Sequence[str], sizes: dict[str, int]) -> list[str]:
-        """Name the days whose volume a day is held to. There are none if a window, `exclude` or a delay cuts it."""
-        first, day = min(sizes), date.fromisoformat(name)
-        if name == first or (name == max(sizes) and self.has_late_labels) or self.period.excludes_some_of(day):
-            return []
-        peers = []
-        for other in known:
-            other_day = date.fromisoformat(other)
-            is_cut = (other == first and len(known) > 1) or self.period.excludes_some_of(other_day)
-            # A tiny Sunday says what Sundays may be, and nothing of other days.
-            is_telling = sizes[other] >= FEWEST_ROWS or other_day.weekday() == day.weekday()
-            if is_telling and not is_cut and other not in self.old.odd:
-                peers.append(other)
-        # A day that is delivered late, or again, is held to the level of its own time.
-        earlier = [other for other in peers if other < name]
-        return (earlier if len(earlier) >= FEWEST_SLICES else peers)[-HISTORY:]
-
-    def _accepted_slices(self, sizes: dict[str, int], contents: dict[str, dict[str, int]], timed: bool) -> list[str]:
-        """Name the slices that need no judging, and that the others are held to."""
-        old = self.old
+    def _accepted_slices(self, slices: Slices) -> list[str]:
+        """Name the slices that have passed before, and have not changed since."""
+        baseline = self._baseline
 
         def is_unchanged(name: str) -> bool:
-            before = old.contents.get(name, {})
-            same = all(before.get(column, own) == own for column, own in contents.get(name, {}).items())
-            return same and old.slices.get(name) == sizes[name]
+            before = baseline.contents.get(name, {})
+            now = slices.contents.get(name, {})
+            has_same_values = all(before[column] == now[column] for column in before.keys() & now.keys())
+            return has_same_values and baseline.slices.get(name) == slices.sizes[name]
 
-        known = set(filter(is_unchanged, sizes))
-        if self.is_reshaped and self.nearest.shaping.path == self.shaping.path and len(sizes) > 1:
+        accepted = set(filter(is_unchanged, slices.sizes))
+        is_reshaped = self._earlier_shaping != self._shaping
+        if is_reshaped and self._earlier_shaping.path == self._shaping.path and len(slices.sizes) > 1:
             # Other settings may change every slice, but not which of them have come since.
-            known = known or set(sizes) & set(old.slices)
-            if timed and known:  # a longer window reaches back beyond the first accepted day, and completes that
-                first = min(old.slices)
-                known |= {name for name in sizes if name <= first}
-        return [name for name in sizes if name in known]
+            accepted = accepted or set(slices.sizes) & set(baseline.slices)
+            if slices.are_days and accepted:
+                # A longer window reaches back beyond the first accepted day, and completes that day.
+                first_day = min(baseline.slices)
+                accepted |= {name for name in slices.sizes if name <= first_day}
+        return [name for name in slices.sizes if name in accepted]
 
-    def _compare(
-        self, statistics: Sequence[Statistic], found: Values, past: Sequence[Values], place: str, before: str
+    def _assign_roles(self, slices: Slices, accepted: list[str]) -> _Roles:
+        """Judge what has not been accepted. If nothing has, judge the newest slice by the rest, if they are enough."""
+        names = list(slices.sizes)
+        if accepted:
+            trusted = accepted
+            new = [name for name in names if name not in accepted]
+        elif len(names) > MIN_PAST_SLICES:
+            trusted = names[:-1]
+            new = names[-1:]
+        else:
+            return _Roles(new=[], trusted=[], past=[])
+        normal = [name for name in trusted if name not in self._baseline.odd and slices.sizes[name] >= MIN_ROWS]
+        return _Roles(new=new, trusted=trusted, past=normal[-HISTORY:])
+
+    def _measure(self, slices: Slices, sample: pl.DataFrame, reference: Reference) -> _Measured:
+        statistics = [*statistics_for(slices.rows.collect_schema(), self._columns, reference), *self._extra]
+        return _Measured(reference, statistics, by_slice=measure(slices, sample, statistics))
+
+    def _statistic_checks(
+        self,
+        statistics: Sequence[Statistic],
+        measured: Measurements,
+        *,
+        past: Sequence[Measurements],
+        place: str,
+        past_name: str,
     ) -> Iterator[Check]:
-        past = [values for values in past if (values["rows"] or 0) >= FEWEST_ROWS]
-        for statistic in statistics if (found["rows"] or 0) >= FEWEST_ROWS else ():
-            value = found[statistic.key]
-            seen = [(own, values) for values in past if (own := values.get(statistic.key)) is not None]
-            if value is None or not seen:
+        if not _has_enough_rows(measured):
+            return
+        past = list(filter(_has_enough_rows, past))
+        for statistic in statistics:
+            comparison = compare(statistic, measured, past)
+            if comparison is None:
                 continue
-            (low, at_low), (high, at_high) = min(seen, key=lambda p: p[0]), max(seen, key=lambda p: p[0])
-            # One past value has its own sampling error. The extremes of many already include it.
-            below, above = (
-                ERRORS * math.hypot(statistic.error(v, found), statistic.error(v, at) / len(seen))
-                for v, at in ((low, at_low), (high, at_high))
-            )
-            # Towards zero a rate's error shrinks, so the usual one is too generous there.
-            least = statistic.widened(low, -1) - below / (2 if statistic.kind in ("rate", "odds") else 1)
-            most = statistic.widened(high, 1) + above
-            unusual = not low - below - (low - least) / 20 <= value <= high + above + (most - high) / 20
-            if statistic.name == "share missing" and value == 1 and high < 0.98:
-                most = min(most, 0.999)
-            if statistic.kind == "scale":
-                value, least, most, low, high = (10 ** min(v, 300) for v in (value, least, most, low, high))
-            about = f' of "{statistic.column}"' * bool(statistic.column)
-            usual = amount(low) if low == high else bounds(low, high)
-            explanation = f"{place}: the {statistic.name}{about} is {amount(value)}, where {before} {usual}."
+            title = f'{statistic.name} of "{statistic.column}"' if statistic.column else statistic.name
+            usual = amount(comparison.past_low)
+            if comparison.past_low != comparison.past_high:
+                usual = bounds(comparison.past_low, comparison.past_high)
             yield Check(
-                statistic.name, statistic.column, value, max(least, 0), most, explanation, place, self.subject, unusual
+                statistic.name,
+                statistic.column,
+                found=comparison.value,
+                least=comparison.least,
+                most=comparison.most,
+                explanation=f"{place}: the {title} is {amount(comparison.value)}, where {past_name} had {usual}.",
+                place=place,
+                subject=self._subject,
+                unusual=comparison.is_unusual,
             )
 
-    def _volume(self, unit: str, found: float, past: Sequence[float], least: float, place: str, usual: str) -> Check:
-        explanation = f"{place}: {amount(found)} {unit}, where {usual}. Is it cut short?"
-        unusual = not min(past) * 0.9 <= found <= max(past) * 1.3
-        return Check(unit, None, found, least, None, explanation, place, self.subject, unusual)
+    def _whole_volume_checks(self, count: int) -> Iterator[Check]:
+        if volumes := self._past_volumes():
+            usual = f"the last accepted data had {amount(volumes[-1])}"
+            least = least_for_whole(volumes)
+            yield self._volume_check("rows", count, past=volumes, least=least, place=self._shaping.path, usual=usual)
+
+    def _slice_checks(
+        self, name: str, slices: Slices, roles: _Roles, measured: _Measured, statistics: Sequence[Statistic]
+    ) -> Iterator[Check]:
+        """Make the checks of one new slice: of its statistics, and then of its volume."""
+        place = f"{self._shaping.path}, {name}" if slices.are_days else name
+        past_name = "past days" if slices.are_days else "past files"
+        past = [measured.by_slice[other] for other in roles.past]
+        yield from self._statistic_checks(
+            statistics, measured.by_slice[name], past=past, place=place, past_name=past_name
+        )
+
+        if not (self._baseline.slices and self._has_steady_volume and slices.is_complete(name)):
+            return
+        peers = self._peer_days(name, roles.trusted, slices.sizes) if slices.are_days else roles.past
+        for unit, volumes in (("rows", slices.sizes), ("hours of rows", slices.hours)):
+            past_volumes = [volumes[peer] for peer in peers]
+            if past_volumes and min(past_volumes) > 0:
+                least = least_for_slice(past_volumes)
+                usual = f"{past_name} lead one to expect at least {amount(least)}"
+                yield self._volume_check(unit, volumes[name], past=past_volumes, least=least, place=place, usual=usual)
+
+    def _peer_days(self, name: str, trusted: Sequence[str], sizes: dict[str, int]) -> list[str]:
+        """Name the days that a day's volume is compared with: none if a window, `exclude` or a delay cuts it short."""
+        day = date.fromisoformat(name)
+        first_name = min(sizes)
+        is_cut_by_delay = self._has_late_labels and name == max(sizes)
+        if name == first_name or is_cut_by_delay or self._period.excludes_some_of(day):
+            return []
+        peers = []
+        for other in trusted:
+            other_day = date.fromisoformat(other)
+            is_cut = (other == first_name and len(trusted) > 1) or self._period.excludes_some_of(other_day)
+            # A tiny Sunday says what Sundays may be, and nothing of other days.
+            is_informative = sizes[other] >= MIN_ROWS or other_day.weekday() == day.weekday()
+            if is_informative and not is_cut and other not in self._baseline.odd:
+                peers.append(other)
+        # A day that is delivered late, or again, is compared with the level of its own time.
+        earlier = [other for other in peers if other < name]
+        return (earlier if len(earlier) >= MIN_PAST_SLICES else peers)[-HISTORY:]
+
+    def _volume_check(
+        self, unit: str, volume: float, *, past: Sequence[float], least: float, place: str, usual: str
+    ) -> Check:
+        return Check(
+            unit,
+            None,
+            found=volume,
+            least=least,
+            most=None,
+            explanation=f"{place}: {amount(volume)} {unit}, where {usual}. Is it cut short?",
+            place=place,
+            subject=self._subject,
+            unusual=is_unusual_volume(volume, past),
+        )
+
+    def _past_volumes(self) -> list[int]:
+        return [volume for volume in self._baseline.volumes if volume >= MIN_ROWS]
+
+    def _baseline_after(
+        self, slices: Slices, roles: _Roles, sample: pl.DataFrame, measured: _Measured, count: int
+    ) -> Baseline:
+        """Build the baseline that this data leaves if it passes."""
+        before = self._baseline
+        after = before.model_copy()
+        after.slices = slices.sizes
+        after.contents = slices.contents
+        after.acceptances += 1
+        if self._stored.once:  # the data says nothing of what is normal
+            after.odd = [*before.odd, *roles.new][-HISTORY:]
+            return after
+
+        if before.whole or roles.past:  # so the reference came from older data
+            reference = reference_of(sample, self._columns)
+            if reference != measured.reference:
+                measured = self._measure(slices, sample, reference)
+        after.reference = measured.reference
+        after.whole = measured.whole()
+
+        volumes = self._past_volumes()
+        if volumes and count < least_for_whole(volumes):
+            # A fall that had to be accepted sets a new level, and is no reason to let the next one pass.
+            after.volumes = [count]
+        else:
+            after.volumes = [*before.volumes, count][-HISTORY:]
+        return after
 
 
-def _contents(rows: pl.LazyFrame, columns: Sequence[Column]) -> dict[Any, dict[str, int]]:
-    """Polars' hash may differ in another release. Every slice then counts as new, once."""
-    sums = ((pl.col(column.target).hash() % (1 << 24)).sum() for column in columns)
-    return {row.pop(SLICE): row for row in rows.group_by(SLICE).agg(sums).collect().iter_rows(named=True)}
-
-
-def _calendar_columns(sample: pl.DataFrame, columns: Sequence[Column]) -> set[str]:
-    """Those that hardly vary inside a slice, such as the month. A new value of one is no fault."""
-    distinct = sample.group_by(SLICE).agg(pl.col(c.target).n_unique() for c in columns if not c.nested).drop(SLICE)
-    calendar = {name for name in distinct.columns if (distinct[name] == 1).sum() > 0.8 * len(distinct)}
-    return {column.name for column in columns if column.target in calendar}
-
-
-def _is_complete(rows: pl.LazyFrame, name: str, names: Sequence[str], timed: bool) -> bool:
-    """The last day may still be filling, unless it is over and came in its own files."""
-    if not timed or name != names[-1]:
-        return True
-    if name >= str(datetime.now(UTC).date()):
-        return False
-    days = rows.group_by(FILE).agg(first=pl.col(SLICE).min().cast(pl.String), last=pl.col(SLICE).max().cast(pl.String))
-    return (days.filter(pl.col("last") == name).collect()["first"] == name).all()
+def _has_enough_rows(measured: Measurements) -> bool:
+    return (measured["rows"] or 0) >= MIN_ROWS

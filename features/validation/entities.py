@@ -12,51 +12,66 @@ from ..sources.snapshot import count_rows
 from .checks import Check
 from .records import Record
 
-FEWEST_ENTITIES = 10  # for their loss to be judged
-MOST_LOST = 0.5
-TURNOVER_SLACK = 0.15
-REMEMBERED = 7  # refreshes
+MIN_ENTITIES = 10  # for their loss to be judged
+MAX_LOST_SHARE = 0.5
+TURNOVER_SLACK = 0.15  # the share that may be lost beyond a view's usual turnover
+REMEMBERED_REFRESHES = 7
 
 
 class EntityRecord(Record):
     turnover: list[float] = Field(default_factory=list)  # at each refresh, the share of entities that others replaced
 
 
-class Entities:
+class EntityChecks:
+    """Makes the check of lost entities for one view. Call `accept` once the data has passed it."""
+
     def __init__(self, registry: Registry, subject: str, view: View) -> None:
-        self.registry = registry
-        self.subject = f"entities of {subject}"
-        self.view = view
-        self._record = EntityRecord.load(registry, self.subject)
+        self._registry = registry
+        self._subject = f"entities of {subject}"
+        self._view = view
+        self._record = EntityRecord.load(registry, self._subject)
         self._turnover = self._record.turnover
 
     def checks(self, accepted: pl.LazyFrame, rows: pl.LazyFrame) -> list[Check]:
-        """Both are counted at the time of the accepted data, so rows that merely grow old are not lost."""
-        view = self.view
+        """Compare the entities of new rows with those of the last accepted copy.
+
+        Both are counted at the time of the accepted data, so rows that merely grow old are not lost.
+        """
+        view = self._view
         assert view.source
         then = accepted.select(pl.col(TIME).max()).collect().item() if view.ttl else None
         before = living_entities(accepted, view, then).collect()
         after = living_entities(rows, view, then).collect()
-        if len(before) < FEWEST_ENTITIES:
+        if len(before) < MIN_ENTITIES:
             return []
         kept = len(before.join(after, on=view.entity, how="semi"))
         lost = len(before) - kept
+        added = len(after) - kept
         if not self._record.once:
-            replaced = min(lost, len(after) - kept)
-            self._turnover = [*self._turnover, replaced / len(before)][-REMEMBERED:]
+            replaced = min(lost, added)
+            self._turnover = [*self._turnover, replaced / len(before)][-REMEMBERED_REFRESHES:]
+
         # In a view whose entities always come and go, as many may go as come.
-        usual = min(max(self._record.turnover, default=0), (len(after) - kept) / len(before))
-        most = max(MOST_LOST, usual + TURNOVER_SLACK)
-        explanation = (
-            f"{view.source.name}: {lost:,} of the view's {len(before):,} entities would lose their features. "
-            f"Is it cut short, or have its keys{' or its times' if view.ttl else ''} changed?"
+        usual_turnover = min(max(self._record.turnover, default=0), added / len(before))
+        suspects = "its keys or its times" if view.ttl else "its keys"
+        check = Check(
+            "share of entities lost",
+            None,
+            found=lost / len(before),
+            least=None,
+            most=max(MAX_LOST_SHARE, usual_turnover + TURNOVER_SLACK),
+            explanation=(
+                f"{view.source.name}: {lost:,} of the view's {len(before):,} entities would lose their features. "
+                f"Is it cut short, or have {suspects} changed?"
+            ),
+            place=view.source.name,
+            subject=self._subject,
         )
-        share = lost / len(before)
-        check = Check("share of entities lost", None, share, None, most, explanation, view.source.name, self.subject)
         return self._record.unwaived([check])
 
     def accept(self) -> None:
-        EntityRecord(turnover=self._turnover).store(self.registry, self.subject)
+        """Remember the data's turnover."""
+        EntityRecord(turnover=self._turnover).store(self._registry, self._subject)
 
 
 def expiry_checks(
@@ -64,18 +79,28 @@ def expiry_checks(
 ) -> list[Check]:
     """Compare the entities that the same rows give at two presents. `online` is how many were stored at the first."""
     assert view.source
-    before, after = (
-        count_rows(living_entities(rows.filter(pl.col(TIME) <= instant), view, instant)) for instant in (then, present)
-    )
-    before = min(before, online)
-    if before < FEWEST_ENTITIES:
+
+    def count_at(instant: datetime) -> int:
+        return count_rows(living_entities(rows.filter(pl.col(TIME) <= instant), view, instant))
+
+    before = min(count_at(then), online)
+    if before < MIN_ENTITIES:
         return []
-    explanation = (
-        f"{view.source.name}: moving the present from {then:%F %T} to {present:%F %T} UTC would leave {after:,} of "
-        f"the view's {before:,} entities online. Deliver rows for that time, or check the project's `now`."
+    after = count_at(present)
+    check = Check(
+        "share of entities expired",
+        None,
+        found=max(0, 1 - after / before),
+        least=None,
+        most=MAX_LOST_SHARE,
+        explanation=(
+            f"{view.source.name}: moving the present from {then:%F %T} to {present:%F %T} UTC would leave {after:,} of "
+            f"the view's {before:,} entities online. Deliver rows for that time, or check the project's `now`."
+        ),
+        place=view.source.name,
+        subject=subject,
     )
-    share = max(0, 1 - after / before)
-    return [Check("share of entities expired", None, share, None, MOST_LOST, explanation, view.source.name, subject)]
+    return [check]
 
 
 def living_entities(rows: pl.LazyFrame, view: View, instant: datetime | None) -> pl.LazyFrame:

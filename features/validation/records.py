@@ -1,28 +1,32 @@
-"""What the checks remember of a subject in the registry, and which of them `adloom accept` has waived."""
+"""What the checks remember between runs, and which of them `adloom accept` has waived.
+
+Each record is a note in the registry. Its "subject" names what it is about, such as "model ctr".
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 from pydantic import BaseModel
 
-from ...infra.registry import Registry
+from ...infra.registry import Note, Registry
 from .checks import Check
 
-NOTE_PREFIX = "baseline/"
+NOTE_NAME = "baseline"
 
 
 class Record(BaseModel):
-    """Each kind of check adds its own fields to these."""
+    """The waivers of one subject. Each family of checks has a subclass, which adds what it remembers."""
 
-    waived: list[tuple[str, str | None]] = []  # checks and their columns, until data next passes
-    once: bool = False  # whether the data that they let pass says nothing of what is normal
+    waived: list[tuple[str, str | None]] = []  # checks by name and column. Data that passes clears the list.
+    once: bool = False  # whether the data that the waivers let pass says nothing of what is normal
 
     @classmethod
     def load(cls, registry: Registry, subject: str) -> Self:
-        return cls.model_validate(registry.note(NOTE_PREFIX + subject) or {})
+        """Read a subject's record, which is empty if it has none yet."""
+        return Note(NOTE_NAME, cls).about(subject).read(registry) or cls()
 
     def store(self, registry: Registry, subject: str) -> None:
-        registry.set_note(NOTE_PREFIX + subject, self.model_dump(mode="json"))
+        Note(NOTE_NAME, type(self)).about(subject).write(registry, self)
 
     def waives(self, check: Check) -> bool:
         return check.subject is not None and (check.check, check.column) in self.waived
@@ -31,9 +35,14 @@ class Record(BaseModel):
         return [check for check in checks if not self.waives(check)]
 
 
+class _AnyRecord(Record, extra="allow"):
+    """A record of any family, whose own fields are kept as they are stored."""
+
+
 def waive(registry: Registry, checks: Sequence[Check], once: bool) -> None:
     """Let these failed checks pass the next time. Unless `once`, that data then sets what is normal."""
     for subject in {check.subject for check in checks if check.subject}:
-        note = registry.note(NOTE_PREFIX + subject) or {}
-        added = [[check.check, check.column] for check in checks if check.subject == subject]
-        registry.set_note(NOTE_PREFIX + subject, note | {"waived": [*note.get("waived", []), *added], "once": once})
+        record = _AnyRecord.load(registry, subject)
+        record.waived += [(check.check, check.column) for check in checks if check.subject == subject]
+        record.once = once
+        record.store(registry, subject)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
-from adloom.features.validation.expectations import judge_rows
+from adloom.features.validation.user_expectations.judging import judge_rows
 from adloom.flows.project.file import read_yaml
 from adloom.infra.errors import UsageError
 

@@ -165,7 +165,7 @@ def test_a_materialization_that_dies_halfway_publishes_nothing_and_the_next_one_
         return 1 / 0 if "b" in packed else packed
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("adloom.features.store.feast_online.CHUNK_ROWS", 1)
+        patch.setattr("adloom.features.store.publishing.CHUNK_ROWS", 1)
         patch.setattr(OnlineRows, "_pack", die_at_b)
         store.load(newer)
     assert store.online("a", "b") == [1.0, 1.0]

@@ -9,14 +9,14 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import key_column, key_of
+from ...keys import key_column, key_of
 
-_TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_BOOLEAN_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _TIME_TEXT = "%Y-%m-%d %H:%M:%S%.f"
 
 
 def number_of(value: Any) -> int | float | None:
-    """The number that a value spells, or None."""
+    """Give the number that a value spells, or None."""
     text = str(value).strip()
     try:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
@@ -25,7 +25,7 @@ def number_of(value: Any) -> int | float | None:
 
 
 def time_of(value: Any) -> datetime:
-    """The time that a value spells in ISO 8601. No zone means UTC, as in a source."""
+    """Give the time that a value spells in ISO 8601. No zone means UTC, as in a source."""
     try:
         time = datetime.fromisoformat(str(value))
     except ValueError:
@@ -34,7 +34,7 @@ def time_of(value: Any) -> datetime:
 
 
 def value_like(value: Any, column: pl.Series) -> Any:
-    """A user's value, in the type of a column."""
+    """Convert a user's value to the type of a column."""
     if value is None:
         return None
     if isinstance(value, list | tuple | set | dict):
@@ -43,21 +43,21 @@ def value_like(value: Any, column: pl.Series) -> Any:
         return time_of(value)
     if not column.dtype.is_numeric():
         return key_of(value) or ""
-    number = _TRUTHS.get(str(value).lower(), number_of(value))
+    number = _BOOLEAN_WORDS.get(str(value).lower(), number_of(value))
     if number is None:
         raise ValueError(f'"{column.name}" is read as numbers (a click label as 0 and 1), and "{value}" is not one')
     return number
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Numbers are spelt as keys are, so 7.0 is "7"."""
+    """Convert a column to text. Numbers are spelt as keys are, so 7.0 becomes "7"."""
     if column.dtype.is_temporal():
         return column.dt.to_string(_TIME_TEXT)
     return key_column(column).alias(column.name)
 
 
 def as_numbers(column: pl.Series) -> pl.Series:
-    """Text as numbers, null where it is not one. Whole numbers stay exact. Other columns stay as they are."""
+    """Read text as numbers, with null where it is not one. Whole numbers stay exact, and other columns as they are."""
     if column.dtype != pl.String:
         return column
     floats = column.cast(pl.Float64, strict=False)
@@ -66,7 +66,7 @@ def as_numbers(column: pl.Series) -> pl.Series:
 
 
 def as_times(column: pl.Series) -> pl.Series:
-    """ISO 8601 text as times, null where it is not one. Other columns stay as they are."""
+    """Read ISO 8601 text as times, with null where it is not one. Other columns stay as they are."""
     if column.dtype != pl.String:
         return column
     times = {}
@@ -79,12 +79,13 @@ def as_times(column: pl.Series) -> pl.Series:
 
 
 def numbers_if_all_are(column: pl.Series) -> pl.Series:
+    """Read text as numbers, unless that would lose a value."""
     numbers = as_numbers(column)
     return numbers if numbers.null_count() == column.null_count() else column
 
 
 def of_one_type(columns: list[pl.Series]) -> list[pl.Series]:
-    """Columns that are compared with each other: as times if one holds times, else as numbers or as text."""
+    """Convert columns that are compared with each other: to times if one holds times, else to numbers or to text."""
     convert = as_times if any(column.dtype.is_temporal() for column in columns) else as_numbers
     converted = [convert(column) for column in columns]
     if all(new.null_count() == old.null_count() for new, old in zip(converted, columns, strict=True)):
@@ -93,14 +94,14 @@ def of_one_type(columns: list[pl.Series]) -> list[pl.Series]:
 
 
 def keys_of_lists(column: pl.Series) -> pl.Series:
-    """A list column without its weights."""
+    """Drop the weights of a list column."""
     if isinstance(column.dtype, pl.List) and isinstance(column.dtype.inner, pl.Struct):
         return column.list.eval(pl.element().struct.field("key"))
     return column
 
 
-def flat(column: pl.Series) -> pl.Series:
-    """A list as text such as "a|b", and as missing if it is empty. Other columns stay as they are."""
+def lists_as_text(column: pl.Series) -> pl.Series:
+    """Write each list as text such as "a|b", and an empty one as null. Other columns stay as they are."""
     if not isinstance(column.dtype, pl.List):
         return column
     return keys_of_lists(column).list.join("|").replace("", None)
