@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -31,16 +32,19 @@ def judge_content(
     checks: Sequence[Check] = (),
     extra: Sequence[Statistic] = (),
     predecessor: str | None = None,
+    until: datetime | None = None,
 ) -> list[CheckResult]:
     """Judge a snapshot's rows. With `keep`, rows that pass become the subject's baseline.
 
-    The caller's own `checks` are judged too, and must also pass. `DriftChecks` explains `extra` and `predecessor`.
+    The caller's own `checks` are judged too, and must also pass. `DriftChecks` explains the later arguments.
     """
     from .expectations import judge
 
     common_folder = os.path.commonpath([file.path.parent for file in files])
     names = [os.path.relpath(file.path, common_folder) for file in files]
-    drift = DriftChecks(registry, subject, owner, columns, files=names, extra=extra, predecessor=predecessor)
+    drift = DriftChecks(
+        registry, subject, owner, columns, files=names, extra=extra, predecessor=predecessor, until=until
+    )
     results = judge([*checks, *_copy_checks(files, rows), *drift.checks(rows, count_rows(rows))])
     results += _judge_user_expectations(owner, files, rows, columns)
     if keep and not refusal(results):

@@ -6,7 +6,7 @@ keeps the past.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, time
 
 import polars as pl
 
@@ -71,11 +71,12 @@ class DriftChecks:
         files: Sequence[str],
         extra: Sequence[Statistic] = (),
         predecessor: str | None = None,
+        until: datetime | None = None,
     ) -> None:
         """`subject` names the baselines. If it has none yet, it starts from those of the subject `predecessor`.
 
         `files` are the names of the source's files. `extra` statistics need more than the source, as the share of rows
-        that a view covers does.
+        that a view covers does. `until` is the time after which rows were left out.
         """
         self._registry = registry
         self._subject = subject
@@ -85,6 +86,7 @@ class DriftChecks:
         self._has_steady_volume = isinstance(owner, Table) or bool(owner.aggregate)  # as a feed of events has
         self._has_late_labels = isinstance(owner, Table) and bool(owner.label_delay or not owner.label_column)
         self._period = Period(excluded=excluded_times(owner))
+        self._unfinished_day = _unfinished_day(until)
         self._shaping = Shaping.of(owner, columns)
 
         self._stored = Baselines.load(registry, subject)
@@ -238,11 +240,11 @@ class DriftChecks:
                 yield self._volume_check(unit, volumes[name], past=past_volumes, least=least, place=place, usual=usual)
 
     def _peer_days(self, name: str, trusted: Sequence[str], sizes: dict[str, int]) -> list[str]:
-        """Name the days that a day's volume is compared with: none if a window, `exclude` or a delay cuts it short."""
+        """Name the days that a day's volume is compared with: none if the settings cut it short."""
         day = date.fromisoformat(name)
-        first_name = min(sizes)
-        is_cut_by_delay = self._has_late_labels and name == max(sizes)
-        if name == first_name or is_cut_by_delay or self._period.excludes_some_of(day):
+        first_name = min(sizes)  # a window may begin inside it
+        lacks_its_end = day == self._unfinished_day or (self._has_late_labels and name == max(sizes))
+        if name == first_name or lacks_its_end or self._period.excludes_some_of(day):
             return []
         peers = []
         for other in trusted:
@@ -301,6 +303,14 @@ class DriftChecks:
         else:
             after.volumes = [*before.volumes, count][-HISTORY:]
         return after
+
+
+def _unfinished_day(until: datetime | None) -> date | None:
+    """Give the day that a period ends inside, or None if it has no end or ends with a day."""
+    if until is None:
+        return None
+    until = until.astimezone(UTC)
+    return until.date() if until.time() < time.max else None
 
 
 def _has_enough_rows(measured: Measurements) -> bool:

@@ -253,8 +253,8 @@ def test_only_a_critical_failure_refuses_the_data_and_every_one_is_shown(folder,
     report = folder.model("x,c,y\n1,1,0\n-2,2,1\n3,1,0\n", "a.csv", expectations=[expectation]).check()
     assert report.outcome == outcome
     assert "a.csv, line 3: expect_column_values_to_be_between" in capsys.readouterr().err + str(report.reasons)
-    (recorded,) = [check for check in folder.registry.run(1).checks if check["check"].startswith("expect")]
-    assert recorded["found"] == 1 and (recorded["unusual"] or not recorded["passed"])
+    (recorded,) = [check for check in folder.registry.run(1).checks if check.check.startswith("expect")]
+    assert recorded.found == 1 and (recorded.unusual or not recorded.passed)
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,7 @@ def test_a_baseline_of_an_earlier_release_still_judges_and_loses_its_keys(folder
 def test_only_declared_columns_tell_whether_a_row_is_repeated(folder, clicks):
     once = folder.model(clicks(100), timestamp="t").rows()
     twice = pl.concat([once, once]).with_row_index("read for another version")
-    columns = table_columns(Table(source="-", label="y", timestamp="t", numeric=["x"], categorical=["c"]), {})
+    table = Table(source="-", label="y", timestamp="t", numeric=["x"], categorical=["c"])
+    columns = table_columns(table, {}, "binary")
     statistics = {statistic.name: statistic for statistic in statistics_for(twice.schema, columns, Reference())}
     assert twice.select(statistics["share of repeated rows"].expression).item() == 0.5

@@ -1,10 +1,14 @@
 """A feed of daily files, and what may go wrong with the next one."""
 
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
+from adloom.features.sources.columns import TIME, table_columns
+from adloom.features.sources.snapshot import FILE
+from adloom.features.validation.drift import DriftChecks
 from adloom.flows.operations.acceptance import accept_run
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, UsageError
@@ -45,6 +49,24 @@ def test_one_bad_day_cannot_hide_among_good_ones(feed, days, words):
     assert feed.check().outcome == "refused"  # nor behind a newer one
 
 
+@pytest.mark.parametrize(
+    ("until", "is_judged"),
+    [
+        (None, True),
+        (datetime(2026, 1, 11, 6, tzinfo=UTC), False),
+        (datetime(2026, 1, 11, 23, 59, 59, 999_999, tzinfo=UTC), True),
+    ],
+)
+def test_a_day_that_the_period_ends_inside_is_not_held_to_a_whole_days_volume(feed, until, is_judged):
+    rows = feed.rows()
+    morning = rows.tail(DAY).head(DAY // 4).with_columns(pl.col(TIME) + timedelta(days=1), pl.col(FILE) + 1)
+    rows = pl.concat([rows, morning])
+    table = feed.project.settings.models["m"].table
+    drift = DriftChecks(feed.registry, "model m", table, table_columns(table, {}, "binary"), files=[], until=until)
+    checks = drift.checks(rows.lazy(), len(rows))
+    assert any(check.check == "rows" and "2026-01-11" in check.place for check in checks) == is_judged
+
+
 def test_a_past_day_that_is_rewritten_with_as_many_rows_is_judged_again(feed, days):
     feed.write("data/04.parquet", days[4].with_columns(pl.col("x") * 100))
     assert any("typical size" in line and "2026-01-05" in line for line in feed.check().reasons)
@@ -61,7 +83,7 @@ def test_ordinary_drift_and_a_holiday_are_reported_and_pass(feed, days):
     busy = pl.concat([days[10].with_columns(pl.col("x") * 1.2 + 0.3 + i / 1e4) for i in range(3)])
     feed.write("data/10.parquet", busy)
     assert feed.check().outcome == "trained"
-    unusual = {check["check"] for check in feed.registry.runs("m", 1)[0].checks if check["unusual"]}
+    unusual = {check.check for check in feed.registry.runs("m", 1)[0].checks if check.unusual}
     assert {"rows", "share above the usual median"} <= unusual
 
 
