@@ -1,5 +1,8 @@
 """The saved data checks, opened with stock Great Expectations as docs/data.md says."""
 
+import re
+from pathlib import Path
+
 import great_expectations as gx
 import polars as pl
 import pytest
@@ -55,6 +58,20 @@ def test_a_refusal_can_be_read_from_the_results(refused_view):
     (warning,) = [each for name, each in checks.items() if "expect_column_values_to_be_between" in name]
     assert not warning.success
     assert warning.expectation_config.severity == "warning"
+
+
+def test_the_example_in_the_docs_prints_what_it_shows(folder, monkeypatch, capsys):
+    folder.configure(features={"users": VIEW | {"source": "users.parquet"}}).write("users.parquet", USERS)
+    materialize(folder.project)
+    folder.write("users.parquet", USERS.with_columns(pl.col("income") / 1000))
+    with pytest.raises(DataRefused):
+        materialize(folder.project)
+    page = (Path(__file__).parents[2] / "docs/data.md").read_text()
+    ((code, output),) = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", page, re.DOTALL)
+    monkeypatch.chdir(folder.root)
+    capsys.readouterr()
+    exec(code, {})
+    assert capsys.readouterr().out == output
 
 
 def test_the_library_gets_the_saved_results_when_it_runs_the_suite(refused_view):
