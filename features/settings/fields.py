@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, model_validator
 
 from ...infra.settings import Section, reject_unknown
 from .kinds import INPUT_KINDS, Form
@@ -18,7 +18,8 @@ class Fields(Section):
     """
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Names] = Field(init=False)  # pyright: ignore[reportIncompatibleVariableOverride]
+    if not TYPE_CHECKING:  # a type checker would take this for an argument of the constructor
+        __pydantic_extra__: dict[str, Names]  # the keys of the other kinds
 
     numeric: Names = ()
     categorical: Names = ()
