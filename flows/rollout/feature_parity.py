@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from ...features.settings import View
-from ...features.sources.columns import INSTANT, TIME
+from ...features.sources.columns import TIME
 from ...features.store.lookup import Lookups
 from ...features.store.online import OnlineRows, view_id
+from ...features.values.times import INSTANT
 from .replay import Stopped
 
 COVERAGE_TOLERANCE = 0.25  # how much smaller a share of entities may be online than had features in training

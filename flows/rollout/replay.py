@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from ...features.encoding.encoder import LARGEST
-from ...serving.requests import REPLAY_HEADER, as_sent
+from ...features.requests.rows import as_sent
+from ...serving.requests import REPLAY_HEADER
 from ...trainers.manifest import Manifest
 
 ROWS_PER_REQUEST = 4

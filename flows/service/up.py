@@ -9,7 +9,6 @@ from ...infra import progress
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry
 from ..engines.owner import Engines, engines_up, publish
-from ..operations.rollback import roll_back as roll_back
 from ..project.settings import Project
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .records import Rollout
-from .subscripts import Subscriptable
 
 
 class PairedRequest(NamedTuple):
@@ -40,7 +39,7 @@ class TrialState:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplicaState(Subscriptable):
+class ReplicaState:
     """One model on one replica."""
 
     champion: int | None = None  # the version that answers, which is an earlier one if the champion does not load

@@ -4,13 +4,11 @@ The field names are the keys of the stored JSON, so renaming one needs a migrati
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
-
-from .subscripts import Subscriptable
+from typing import Any, Literal, NamedTuple
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckRecord(Subscriptable):
+class CheckRecord:
     """One data check: a statistic, its bounds, and whether it was within them."""
 
     check: str
@@ -26,7 +24,7 @@ class CheckRecord(Subscriptable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StepRecord(Subscriptable):
+class StepRecord:
     """One line of a run's timeline."""
 
     title: str
@@ -34,9 +32,12 @@ class StepRecord(Subscriptable):
     seconds: float | None = None  # None while it runs
     result: str | None = None  # None while it runs, and if it failed
 
+    def __getitem__(self, name: str) -> Any:  # until every caller reads attributes
+        return getattr(self, name)
+
 
 @dataclass(frozen=True, kw_only=True)
-class EstimateRecord(Subscriptable):
+class EstimateRecord:
     """A measured value with its standard error."""
 
     value: float
@@ -54,7 +55,7 @@ class PartGain(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FindingRecord(Subscriptable):
+class FindingRecord:
     """The result of one of the gate's checks."""
 
     check: str
@@ -64,7 +65,7 @@ class FindingRecord(Subscriptable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerdictRecord(Subscriptable):
+class VerdictRecord:
     """What the gate decided about a challenger, and on what evidence."""
 
     outcome: Literal["promoted", "rejected", "inconclusive"]

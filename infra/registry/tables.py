@@ -35,7 +35,7 @@ class TypedJson(sa.TypeDecorator[Any]):
         self.value_type = value_type
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> Any:
-        return None if value is None else to_json(self.value_type, from_json(self.value_type, value))
+        return None if value is None else to_json(self.value_type, value)
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
         return None if value is None else from_json(self.value_type, value)

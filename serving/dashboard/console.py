@@ -73,9 +73,6 @@ class Console:
         )
         self.app.router.redirect_slashes = False  # `_read_request` strips them
 
-    async def __call__(self, request: Request) -> Starlette:  # until every caller uses `app`
-        return self.app
-
     # Who may see a page
 
     def _page_route(self, path: str, handler: PageHandler, methods: list[str] | None = None) -> Route:
