@@ -3,6 +3,7 @@
 import argparse
 import gzip
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,39 +27,51 @@ def lines_of(path: Path) -> list[str]:
         return text.readlines()
 
 
+def write_click_parts(name: str, folder: Path) -> dict[str, Any]:
+    """Split a click data set by row number i: training if i % 10 < 7, validation at 7, and test above.
+
+    Returns the options that `adloom init` needs for it.
+    """
+    path, options = CLICKS[name]
+    lines = [line for line in lines_of(public_data() / path) if line.strip()]
+    header = [] if options.get("no_header") else [lines.pop(0)]
+    for part, remainders in (("train", range(7)), ("valid", [7]), ("test", [8, 9])):
+        rows = [line for number, line in enumerate(lines) if number % 10 in remainders]
+        (folder / f"{part}.txt").write_text("".join(header + rows))
+    return options | {"valid": str(folder / "valid.txt")}
+
+
+def write_segment_parts(name: str, folder: Path) -> None:
+    """Copy a multi-label data set's published parts or, if the name ends in "_random", draw parts of those sizes."""
+    source = public_data() / name.removesuffix("_random")
+    header, *train = lines_of(source / "train.txt.gz")
+    _, *test = lines_of(source / "test.txt.gz")
+    if name.endswith("_random"):
+        pooled = train + test
+        np.random.default_rng(0).shuffle(pooled)
+        train, test = pooled[: len(train)], pooled[len(train) :]
+    _, features_and_labels = header.split(maxsplit=1)  # the header's first number counts the rows
+    for part, rows in (("train", train), ("test", test)):
+        (folder / f"{part}.txt").write_text(f"{len(rows)} {features_and_labels}" + "".join(rows))
+
+
 def prepare(name: str, folder: Path) -> None:
-    """A project with one model, "m", exactly as `adloom init` writes it."""
-    data = public_data()
-    if name in CLICKS:  # by row number i: training if i % 10 < 7, validation at 7, and test above
-        path, options = CLICKS[name]
-        lines = [line for line in lines_of(data / path) if line.strip()]
-        header = [] if options.get("no_header") else [lines.pop(0)]
-        for part, remainders in (("train", range(7)), ("valid", [7]), ("test", [8, 9])):
-            (folder / f"{part}.txt").write_text(
-                "".join(header + [r for i, r in enumerate(lines) if i % 10 in remainders])
-            )
-        options = options | {"valid": str(folder / "valid.txt")}
+    """Write a project with one model, "m", exactly as `adloom init` does."""
+    options = {}
+    if name in CLICKS:
+        options = write_click_parts(name, folder)
     else:
-        (head, *train), (_, *test) = (
-            lines_of(data / name.removesuffix("_random") / f"{p}.txt.gz") for p in ("train", "test")
-        )
-        if name.endswith("_random"):  # parts of the same sizes, drawn at random from both files
-            pooled = train + test
-            np.random.default_rng(0).shuffle(pooled)
-            train, test = pooled[: len(train)], pooled[len(train) :]
-        for part, rows in (("train", train), ("test", test)):
-            (folder / f"{part}.txt").write_text(f"{len(rows)} {head.split(maxsplit=1)[1]}" + "".join(rows))
-        options = {}
-    add_model(
-        str(folder), inspect(Request(str(folder / "train.txt"), name="m", test=str(folder / "test.txt"), **options))
-    )
+        write_segment_parts(name, folder)
+    request = Request(str(folder / "train.txt"), name="m", test=str(folder / "test.txt"), **options)
+    add_model(str(folder), inspect(request))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[*CLICKS, *SEGMENTS])
     parser.add_argument("--seeds", type=int, default=3)
-    arguments, table = parser.parse_args(), []
+    arguments = parser.parse_args()
+    table = []
     for name in arguments.names:
         with scratch() as folder:
             prepare(name, folder)

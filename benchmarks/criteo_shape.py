@@ -13,7 +13,9 @@ SIZES += [286181, 2202608, 5461306, 7046547, 8351593, 10131227]
 
 def simulate(rows: int, seed: int) -> pl.DataFrame:
     """Every seed draws from the same market."""
-    random, columns, logits = np.random.default_rng(seed), {}, np.full(rows, -1.5)
+    random = np.random.default_rng(seed)
+    columns = {}
+    logits = np.full(rows, -1.5)
     for index, name in enumerate(NUMERIC):
         values = np.floor(random.lognormal(index % 4, 1.5, rows))
         logits += 0.25 * np.sin(np.log1p(values) * (1 + index % 3) + index)

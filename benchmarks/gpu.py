@@ -18,16 +18,20 @@ from torch import Tensor, nn
 # Stands in for installing adloom, with all that its other parts depend on.
 sys.modules.setdefault("adloom", types.ModuleType("adloom")).__path__ = [str(Path(__file__).parents[1])]
 
-from adloom.features.rows import Examples, Ragged, Rows
+from adloom.features.rows import Examples, Field, Ragged, Rows
 from adloom.trainers.loop.device import choose_device, first_sentence
 from adloom.trainers.loop.fit import Trainer
 from adloom.trainers.metrics.auc import auc
 from adloom.trainers.models.network import predict_logits
 from adloom.trainers.models.shape import Shape
-from adloom.trainers.settings import Architecture, Training
+from adloom.trainers.settings import ResolvedArchitecture, ResolvedTraining
+from adloom.trainers.tasks import TASKS
 
 SIZES = np.array([4, 10, 24, 100, 300, 600, 1500, 3000, 6000, 15_000] * 2 + [100_000, 150_000] + [250_000] * 4)
-NUMBERS, DIM, BATCH, LEVELS = 13, 16, 4096, 32
+NUMBERS = 13  # numeric fields
+DIM = 16
+BATCH = 4096
+LEVELS = 32  # buckets of each number, in the dense loop
 
 
 def generate(rows: int, seed: int) -> Examples:
@@ -48,11 +52,32 @@ class Result(NamedTuple):
     scores: np.ndarray
 
 
+def criteo_shape(backbone: str) -> Shape:
+    architecture = ResolvedArchitecture(
+        backbone=backbone, dim=DIM, hidden=(400, 400, 400), wide_scale=0.3, buckets=128, min_count=1
+    )
+    buckets = {f"I{index}": architecture.buckets for index in range(NUMBERS)}
+    table_sizes = {f"C{index}": size for index, size in enumerate(SIZES.tolist())}
+    fields = [Field(name, "numeric", table=None) for name in buckets]
+    fields += [Field(name, "categorical", table=name) for name in table_sizes]
+    return Shape(architecture=architecture, fields=tuple(fields), buckets=buckets, table_sizes=table_sizes, labels=1)
+
+
 def ours(backbone: str, device: str, train: Examples, test: Examples, *, compiled: bool) -> Result:
-    network = Architecture(backbone, DIM, (400, 400, 400), wide_scale=0.3)
-    shape = Shape(network, tuple(map(str, range(NUMBERS))), (128,) * NUMBERS, tuple(SIZES.tolist()), 0, 1)
-    settings = Training(0, 2, 2, BATCH, 1e-3, 0.01, 1000.0, 300.0, optimizer="adam", device=device)
-    trainer = Trainer(shape, settings, train, generate(10_000, 2), compiled=compiled)
+    settings = ResolvedTraining(
+        epochs=2,
+        batch_size=BATCH,
+        learning_rate=1e-3,
+        table_learning_rate=0.01,
+        l2=1000.0,
+        numeric_l2=300.0,
+        optimizer="adam",
+        weight_decay=0.0,
+        refit=False,
+        device=device,
+    )
+    validation = generate(10_000, seed=2)
+    trainer = Trainer(TASKS["click"], criteo_shape(backbone), settings, train, validation, compiled=compiled)
     first, second = trainer.epochs()
     print(f"adloom's {backbone} trained on {trainer.device}.", file=sys.stderr)
     scores = np.concatenate([*predict_logits(trainer.best_network(), test.rows)])[:, 0]
@@ -63,7 +88,7 @@ class DenseDeepFM(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         rows, width = int(SIZES.sum()) + NUMBERS * LEVELS, (NUMBERS + len(SIZES)) * DIM
-        self.table = nn.Embedding(rows, DIM + 1, _weight=torch.randn(rows, DIM + 1) * 1e-3)
+        self.table = nn.Embedding.from_pretrained(torch.randn(rows, DIM + 1) * 1e-3, freeze=False)
         layers = [part for inputs in (width, 400, 400) for part in (nn.Linear(inputs, 400), nn.ReLU())]
         self.deep = nn.Sequential(*layers, nn.Linear(400, 1))
 
@@ -123,7 +148,7 @@ def dense(device: str, train: Examples, test: Examples) -> Result:
         ends.append(time.perf_counter())
         rate = len(ids) // BATCH * BATCH / (ends[-1] - started)
         scores.append(model(bucketed(test.rows)).detach().cpu().numpy())
-    return Result(rate, ends[1] - ends[0], max(scores, key=lambda own: auc(own, test.targets(1)[:, 0] > 0)))
+    return Result(rate, ends[1] - ends[0], max(scores, key=lambda epoch: auc(epoch, test.targets(1)[:, 0] > 0)))
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ def write_project(folder: Path, **project: Any) -> None:
 
 
 def adloom(folder: Path, *arguments: str) -> Any:
-    """A command's JSON result. A verdict of the gate is a result too."""
+    """Run a command, and give its JSON result. A verdict of the gate is a result too."""
     done = subprocess.run([ADLOOM, *arguments, "--json"], cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode not in (0, 3):
         sys.exit(done.stdout + done.stderr)
@@ -42,7 +42,7 @@ def adloom(folder: Path, *arguments: str) -> Any:
 
 @contextmanager
 def running_up(folder: Path) -> Iterator[int]:
-    """Its port, once it serves."""
+    """Run `adloom up`, and yield its port once it serves."""
     port, quiet = free_port(), {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([ADLOOM, "up", "--port", str(port)], cwd=folder, **quiet) as up:
         try:
@@ -53,22 +53,25 @@ def running_up(folder: Path) -> Iterator[int]:
 
 
 def trained(folder: Path, command: str, *settings: str, model: str = "") -> dict[str, float]:
-    """The rate is that of whole epochs, with shuffling, feeding and weight averaging."""
+    """Train with a command, and give its figures. The rate counts shuffling, feeding and weight averaging."""
     (report,) = adloom(folder, command, *model.split(), *(f"--set={setting}" for setting in settings))["runs"]
-    registry = Registry(workspace := Workspace.locate(folder))
+    workspace = Workspace.locate(folder)
+    registry = Registry(workspace)
     version = registry.version(report["model"], report["version"])
-    manifest, steps = manifest_of(workspace, version), registry.run(version.run_id).steps or []
+    manifest = manifest_of(workspace, version)
+    steps = registry.run(version.run_id).steps or []
+    before_training = takewhile(lambda step: "Training" not in step.title, steps)
     return {
-        "rate": sum(epoch["rows"] for epoch in manifest.epochs) / sum(epoch["seconds"] for epoch in manifest.epochs),
+        "rate": sum(epoch.rows for epoch in manifest.epochs) / sum(epoch.seconds for epoch in manifest.epochs),
         "auc": version.auc or 0,
-        "ids": sum(manifest.shape.vocabularies),
-        "preparation": sum(step["seconds"] for step in takewhile(lambda s: "Training" not in s["title"], steps)),
-        "seconds": sum(step["seconds"] for step in steps),
+        "ids": manifest.shape.ids,
+        "preparation": sum(step.seconds for step in before_training),
+        "seconds": sum(step.seconds for step in steps),
     }
 
 
 def peer(script: str, *arguments: object, environment: dict[str, str] | None = None) -> Any:
-    """The JSON on the last line that a script in `peers/` prints, run in the peers' environment."""
+    """Run a script of `peers/` in the peers' environment, and give the JSON on its last line."""
     python = CHECKOUT / ".venv-peers/bin/python"
     if not python.exists():
         sys.exit("The peers are not installed. Run `make .venv-peers/installed`.")
@@ -85,7 +88,7 @@ def public_data() -> Path:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """As Markdown, ready for the docs."""
+    """Print a table as Markdown, ready for the docs."""
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)

@@ -38,8 +38,8 @@ def main() -> None:
                 time.sleep(0.05)
         table = []
         for step in Registry(Workspace.locate(folder)).run(1).steps or ():
-            peak = max((size for at, size in samples if 0 <= at - step["start"] <= step["seconds"]), default=0)
-            table.append([step["title"], f"{step['seconds']:.0f}", f"{peak:.2f}", step["result"]])
+            peak = max((size for at, size in samples if 0 <= at - step.start <= step.seconds), default=0)
+            table.append([step.title, f"{step.seconds:.0f}", f"{peak:.2f}", step.result])
     print_table(["step", "seconds", "peak GB", "result"], table)
 
 

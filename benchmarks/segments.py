@@ -26,14 +26,19 @@ from adloom.trainers.metrics.segments import label_aucs, ranked_labels
 from .accuracy import prepare
 from .harness import adloom, peer, print_table, scratch, trained, write_project
 
-FIELDS, LABELS, DIM, RANK, BATCH = 18, 1098, 16, 4, 1024
+FIELDS = 18
+LABELS = 1098
+DIM = 16
+RANK = 4
+BATCH = 1024
 SIZES = [2, 3, 5, 8, 12, 24, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 40_000, 55_000, 66_096]  # 200,000
 STARTS = np.cumsum([0, *SIZES[:-1]])
+FORMS = ("mlfm", "mlfm_light")
 NAMES = [f"f{field}" for field in range(FIELDS)]
 
 
 def simulate(rows: int, seed: int) -> tuple[np.ndarray, Ragged]:
-    """Ids, half by Zipf's law and half uniform so that nearly all occur, and about eight labels a row."""
+    """Draw ids, half by Zipf's law and half uniform so that nearly all occur, and about eight labels a row."""
     market, random = np.random.default_rng(0), np.random.default_rng(seed)
     vectors, tastes = market.normal(size=(sum(SIZES), 4)), market.normal(size=(8, LABELS))
     draws = random.random((rows, FIELDS))
@@ -50,8 +55,8 @@ class Printed(nn.Module):
     def __init__(self, form: str) -> None:
         super().__init__()
         self.form, self.bias = form, nn.Parameter(torch.full((LABELS,), -5.0))
-        self.linear = nn.EmbeddingBag(sum(SIZES), LABELS, mode="sum", _weight=torch.zeros(sum(SIZES), LABELS))
-        self.table = nn.Embedding(sum(SIZES), DIM, _weight=torch.randn(sum(SIZES), DIM) * 0.1)
+        self.linear = nn.EmbeddingBag.from_pretrained(torch.zeros(sum(SIZES), LABELS), freeze=False, mode="sum")
+        self.table = nn.Embedding.from_pretrained(torch.randn(sum(SIZES), DIM) * 0.1, freeze=False)
         self.strength = nn.Parameter(torch.randn(LABELS, FIELDS, RANK if form == "light" else FIELDS) * 0.1)
 
     def forward(self, ids: Tensor) -> Tensor:
@@ -89,48 +94,50 @@ def fastest(action: Callable[[], object]) -> float:
         return min(timeit.repeat(action, number=1, repeat=15))
 
 
-def at_scale(folder: Path, rows: int) -> None:
-    sets = {
-        name: simulate(count, seed)
-        for seed, (name, count) in enumerate({"train": rows, "valid": 1000, "test": 10_000}.items(), 1)
-    }
-    for name, (ids, labels) in sets.items():
-        lists = [own.tolist() for own in np.split(labels.values, labels.offsets[1:-1])]
-        pl.DataFrame(ids, NAMES).with_columns(y=pl.Series(lists)).write_parquet(folder / f"{name}.parquet")
+def time_training(folder: Path, rows: int) -> None:
+    """Train the printed formula and both forms of MLFM, which become versions 1 and 2 of the model "m"."""
+    sizes = {"train": rows, "valid": 1000, "test": 10_000}
+    parts = {name: simulate(count, seed) for seed, (name, count) in enumerate(sizes.items(), start=1)}
+    for name, (ids, labels) in parts.items():
+        label_lists = [row.tolist() for row in np.split(labels.values, labels.offsets[1:-1])]
+        pl.DataFrame(ids, NAMES).with_columns(y=pl.Series(label_lists)).write_parquet(folder / f"{name}.parquet")
     model = {
         "task": "segments",
         "source": "train.parquet",
         "label": "y",
         "categorical": NAMES,
+        "split": {"validation": "valid.parquet", "holdout": "test.parquet"},
         "model": {"min_count": 1},
+        "train": {"epochs": 1, "batch_size": BATCH, "refit": False},
     }
-    model |= {"split": {"validation": "valid.parquet", "holdout": "test.parquet"}}
-    write_project(folder, models={"m": model | {"train": {"epochs": 1, "batch_size": BATCH, "refit": False}}})
-    results = {"the printed formula, dense Adam": train_printed(sets["train"], sets["test"])}
-    results |= {
-        f"`adloom train`, {form}": trained(folder, "train", f"model.backbone={form}") for form in ("mlfm", "mlfm_light")
-    }
-    base = next(iter(results.values()))["rate"]
-    table = [
-        [n, f"{r['ids']:,}", f"{r['rate']:,.0f}", f"{r['rate'] / base:.1f}×", f"{r['auc']:.4f}"]
-        for n, r in results.items()
-    ]
+    write_project(folder, models={"m": model})
+
+    baseline = train_printed(parts["train"], parts["test"])
+    results = {"the printed formula, dense Adam": baseline}
+    for form in FORMS:
+        results[f"`adloom train`, {form}"] = trained(folder, "train", f"model.backbone={form}")
+    table = []
+    for name, result in results.items():
+        ratio = result["rate"] / baseline["rate"]
+        table.append([name, f"{result['ids']:,}", f"{result['rate']:,.0f}", f"{ratio:.1f}×", f"{result['auc']:.4f}"])
     print_table(["training", "ids", "rows/s", "ratio", "macro AUC"], table)
+
+
+def time_scoring(folder: Path) -> None:
+    """Score one batch with the printed forms, and with the versions that `time_training` has left."""
     torch.set_num_threads(1)
-    ids, frame = (
-        torch.tensor(sets["test"][0][:BATCH]),
-        pl.read_parquet(folder / "test.parquet")[:BATCH].select(NAMES).cast(pl.String),
-    )
+    frame = pl.read_parquet(folder / "test.parquet")[:BATCH].select(NAMES)
+    ids = torch.tensor(frame.to_numpy(order="c"))
     seconds = {}
     for form, title in (("lr", "one-vs-all LR"), ("light", "the printed lightweight form")):
-        (printed := Printed(form)).linear.weight.data.normal_()  # untouched zeros would all be one page of memory
+        printed = Printed(form)
+        printed.linear.weight.data.normal_()  # untouched zeros would all be one page of memory
         seconds[title] = fastest(partial(printed, ids))
-    for number, form in enumerate(("mlfm", "mlfm_light"), 1):
-        bundle = load_model("m", number, folder).bundle
-        encoded = bundle.encoder.encode(rows_of(frame, bundle.fields))
-        seconds[f"adloom, {form}"] = fastest(
-            partial(bundle.network, torch.tensor(encoded.numeric), torch.tensor(encoded.categorical).long())
-        )
+    for version, form in enumerate(FORMS, start=1):
+        bundle = load_model("m", version, folder).bundle
+        encoded = bundle.encoder.encode(rows_of(frame.cast(pl.String), bundle.fields))
+        inputs = torch.tensor(encoded.numeric), torch.tensor(encoded.categorical).long()
+        seconds[f"adloom, {form}"] = fastest(partial(bundle.network, *inputs))
     lr, light, *_ = seconds.values()
     table = [
         [name, f"{time * 1000:.1f}", f"{time / lr:.2f}×", f"{light / time:.1f}×"] for name, time in seconds.items()
@@ -172,7 +179,8 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=200_000)
     reuse_freed_memory()  # as adloom does for itself, so that the printed forms gain from it too
     with scratch() as first, scratch() as second:
-        at_scale(first, parser.parse_args().rows)
+        time_training(first, parser.parse_args().rows)
+        time_scoring(first)
         top_ten(second)
 
 

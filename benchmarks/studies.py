@@ -62,7 +62,7 @@ def click_studies(numeric: tuple[str, ...]) -> dict[str, tuple[str, Variants]]:
 
 
 def embedding_figures(project: Path, name: str) -> Iterator[Figure]:
-    """The paper's figures 5 and 6, for the numeric field with the most distinct values."""
+    """Draw the paper's figures 5 and 6, for the numeric field with the most distinct values."""
     maps, profiles = Figure((9, 4), layout="constrained"), Figure((9, 3), layout="constrained")
     for axes, kind in zip(maps.subplots(1, 2), ("autodis", "edd"), strict=True):
         with prepared(project, name, [f"model.numeric_embedding={kind}"]) as (scratch, parts, dataset):
@@ -89,7 +89,8 @@ def embedding_figures(project: Path, name: str) -> Iterator[Figure]:
 def segment_peers(project: Path, name: str) -> Iterator[Variant]:
     """Each peer gets the rows that MLFM learns from: numbers as they are, and keys one-hot."""
     with prepared(project, name, []) as (_, parts, dataset), tempfile.TemporaryDirectory() as folder:
-        encoder, fields = Encoder(**safetensors.numpy.load_file(dataset.encoder)), dataset.recipe.fields
+        encoder = Encoder(fields=dataset.job.shape.fields, **safetensors.numpy.load_file(dataset.encoder))
+        fields = dataset.recipe.fields
         train = scan_snapshot(parts.training).collect().vstack(scan_snapshot(parts.validation).collect())
         test = scan_snapshot(parts.holdout).collect()
 
@@ -130,19 +131,29 @@ def main() -> None:
             project = Path(arguments.data)
         loaded = load_project(project)
         name = loaded.model_names(arguments.model)[0]
-        model, studies = loaded.settings.models[name], []
-        clicks = model.task == "click"
-        forms = "MLFM and its peers", {form: [f"model.backbone={form}"] for form in get_args(SegmentForm)}
-        for key, (title, variants) in (click_studies(model.numeric) if clicks else {"forms": forms}).items():
-            if not arguments.only or key in arguments.only:
-                results = [
-                    run_variant(project, name, label, [*arguments.set, *own], arguments.seeds, "holdout")
-                    for label, own in variants.items()
-                ]
-                studies.append(Study(title, results + ([] if clicks else list(segment_peers(project, name)))))
-                print(describe_study(studies[-1]), "\n", flush=True)
-        drawn = clicks and model.numeric and (not arguments.only or "figures" in arguments.only)
-        figures = list(embedding_figures(project, name)) if drawn else []
+        model = loaded.settings.models[name]
+        is_click_model = model.task == "click"
+
+        def is_wanted(key: str) -> bool:
+            return not arguments.only or key in arguments.only
+
+        forms = {form: [f"model.backbone={form}"] for form in get_args(SegmentForm)}
+        planned = click_studies(model.numeric) if is_click_model else {"forms": ("MLFM and its peers", forms)}
+        studies = []
+        for key, (title, variants) in planned.items():
+            if not is_wanted(key):
+                continue
+            results = [
+                run_variant(project, name, label, [*arguments.set, *settings], arguments.seeds, "holdout")
+                for label, settings in variants.items()
+            ]
+            if not is_click_model:
+                results += segment_peers(project, name)
+            studies.append(Study(title, results))
+            print(describe_study(studies[-1]), "\n", flush=True)
+        figures = []
+        if is_click_model and model.numeric and is_wanted("figures"):
+            figures = list(embedding_figures(project, name))
     write_report(arguments.output, f"Studies on {arguments.data}", "holdout", studies, figures)
     print(f"Wrote {arguments.output}.")
 

@@ -33,9 +33,10 @@ def write_data(folder: Path, rows: int) -> None:
 
 
 def taking_turns(folder: Path) -> list[dict[str, float]]:
-    """The means of `train` and of `run`. They alternate, because the machine's speed drifts by more than their gap."""
+    """Give the means of `train` and `run`. They alternate, since the machine's speed drifts by more than their gap."""
     rounds = [[trained(folder, command, f"train.seed={seed}") for command in ("train", "run")] for seed in range(SEEDS)]
-    return [{key: fmean(each[key] for each in own) for key in own[0]} for own in zip(*rounds, strict=True)]
+    by_command = zip(*rounds, strict=True)
+    return [{key: fmean(result[key] for result in results) for key in results[0]} for results in by_command]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""A bundle: one version, whole and immutable. A few files, none of them a pickle."""
+"""A bundle: one version, whole and immutable. It is a few files, none of them a pickle."""
 
 import shutil
 from collections.abc import Iterator
@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-import safetensors.torch
-import torch
 
 from ..features.encoding.encoder import Encoder
 from ..features.rows import Rows
@@ -17,14 +15,11 @@ from ..features.settings import Fields
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
-from .allocator import reuse_freed_memory
-from .bundle_files import ENCODER, LEARNT_ROWS, MEMORY, WEIGHTS
+from .bundle_files import ENCODER, LEARNT_ROWS, WARM_STATE, WEIGHTS
 from .manifest import Manifest, read_manifest, write_manifest
-from .models.mlfm import MLFM
-from .models.network import Network, build_network, predict_logits
-from .models.numeric import Tabulated
-from .models.shape import Shape
+from .models.network import Network, predict_logits
 from .tasks import Task
+from .weights import load_network, save_tensors
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Bundle:
     manifest: Manifest
     encoder: Encoder
     network: Network
-    memory: Path | None = None  # the file that a warm start needs
+    warm_state: Path | None = None  # the file that a warm start needs
 
     @cached_property
     def fields(self) -> Fields:
@@ -48,42 +43,35 @@ class Bundle:
 
     def probabilities(self, encoded: Rows) -> np.ndarray:
         """Give the (rows, labels) probabilities of one or more encoded rows."""
-        return self.task.probabilities(np.concatenate(list(predict_logits(self.network, encoded))))
+        logits = np.concatenate(list(predict_logits(self.network, encoded)))
+        return self.task.probabilities(logits)
 
     def save(self, folder: Path, learnt_rows: Path | None = None) -> None:
         folder.mkdir(parents=True)
         if learnt_rows:
             shutil.copyfile(learnt_rows, folder / LEARNT_ROWS)
-        if self.memory:
-            shutil.copyfile(self.memory, folder / MEMORY)
-        safetensors.torch.save_file(self.network.state_dict(), folder / WEIGHTS)
-        safetensors.numpy.save_file(vars(self.encoder), folder / ENCODER)
+        if self.warm_state:
+            shutil.copyfile(self.warm_state, folder / WARM_STATE)
+        save_tensors(self.network.state_dict(), folder / WEIGHTS)
+        safetensors.numpy.save_file(self.encoder.arrays(), folder / ENCODER)
         write_manifest(self.manifest, folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
+        """Open a stored bundle, once its files match their checksum."""
         manifest = read_manifest(folder, verify=True)
         return cls.of_files(manifest, folder / ENCODER, folder)
 
     @classmethod
-    def of_files(cls, manifest: Manifest, encoder: Path, fitted: Path) -> "Bundle":
-        """`fitted` is a folder with what training wrote."""
-        network, memory = load_network(manifest.shape, fitted / WEIGHTS), next(fitted.glob(MEMORY), None)
-        return cls(manifest, Encoder(**safetensors.numpy.load_file(encoder)), network, memory)
-
-
-def load_network(shape: Shape, weights: Path) -> Network:
-    """The weights stay mapped from their file, so processes on one machine share them."""
-    reuse_freed_memory()
-    with torch.random.fork_rng(devices=[]):
-        network = build_network(shape)
-    network.load_state_dict(safetensors.torch.load_file(weights), assign=True)
-    for module in network.eval().requires_grad_(False).modules():
-        if isinstance(module, Tabulated | MLFM):
-            module.freeze()
-    return network
+    def of_files(cls, manifest: Manifest, encoder_file: Path, folder: Path) -> "Bundle":
+        """Put a bundle together from a stored encoder, and a folder with what a training job wrote."""
+        encoder = Encoder(fields=manifest.shape.fields, **safetensors.numpy.load_file(encoder_file))
+        network = load_network(manifest.task, manifest.shape, folder / WEIGHTS)
+        warm_state = folder / WARM_STATE
+        return cls(manifest, encoder, network, warm_state if warm_state.exists() else None)
 
 
 def bundle_of(workspace: Workspace, version: Version) -> Bundle:
+    """Fetch a registered version's bundle from artifact storage, and open it."""
     version.require_weights()
     return Bundle.load(fetch_folder(workspace, version.bundle))

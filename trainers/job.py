@@ -7,55 +7,84 @@ from pathlib import Path
 import safetensors.torch
 
 from ..features.rows import Examples, open_shard
-from .bundle_files import MEMORY, WEIGHTS
+from .bundle_files import WARM_STATE, WEIGHTS
 from .checkpoints import Checkpoints
-from .loop.device import Device
-from .loop.fit import Epoch, Trainer
+from .loop.fit import Trainer
+from .loop.warm import StartingPoint
 from .metrics.scored import Scored
-from .metrics.segments import best_thresholds
-from .models.click import ClickNetwork
 from .models.network import Network, blocks, predict_logits
 from .models.shape import Shape
-from .settings import Training
-from .summary import JobSummary
+from .settings import ResolvedTraining
+from .summary import Device, Epoch, JobSummary
+from .tasks import Task
+from .weights import save_network, save_tensors
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainingJob:
-    shape: Shape
-    settings: Training
-    training: Path
-    validation: Path
+    task: Task
+    shape: Shape  # it holds the source of a user's backbone, so a worker needs no file of the project
+    settings: ResolvedTraining
+    training: Path  # a shard
+    validation: Path  # a shard
     finish: bool = True  # whether to learn from the validation rows too, at the end
-    start: Path | None = None  # a folder with the weights and the memory to continue from
+    start: Path | None = None  # for a warm start, a folder that `write_starting_point` has filled
     checkpoints: Checkpoints | None = None
     device: Device | None = None  # chosen beforehand for all of Ray's workers; otherwise the trainer chooses
 
 
 def run_job(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> None:
-    """Writes the weights, and a summary with the epochs, the thresholds and the device."""
-    validation, start, checkpoints = open_shard(job.validation), None, job.checkpoints
-    if job.start:
-        start = safetensors.torch.load_file(job.start / WEIGHTS), safetensors.torch.load_file(job.start / MEMORY)
-    trainer = Trainer(job.shape, job.settings, open_shard(job.training), validation, start, chosen=job.device)
-    if checkpoints:
-        checkpoints.resume(trainer)
-    resumed = len(trainer.progress.epochs) + 1 if trainer.progress.steps else None
-    for epoch in trainer.epochs(checkpoints.offer if checkpoints else lambda _: None):
+    """Train, and write the weights and a `JobSummary` to the folder `output`."""
+    validation = open_shard(job.validation)
+    trainer = Trainer(
+        job.task,
+        job.shape,
+        job.settings,
+        open_shard(job.training),
+        validation,
+        start=_read_starting_point(job.start) if job.start else None,
+        device=job.device,
+    )
+    if job.checkpoints:
+        job.checkpoints.resume(trainer)
+    resumed_in_epoch = len(trainer.progress.epochs) + 1 if trainer.progress.steps else None
+
+    for epoch in trainer.epochs(pause=job.checkpoints.offer if job.checkpoints else None):
         report(epoch)
-    thresholds = _thresholds(trainer.best_network(), validation, job.shape.labels)  # while those rows are unseen
-    output.mkdir(parents=True, exist_ok=True)
+    thresholds = _fit_thresholds(job, trainer.best_network(), validation)  # while those rows are still unseen
     network = trainer.finish() if job.finish else trainer.best_network()
-    safetensors.torch.save_file(network.state_dict(), output / WEIGHTS)
+
+    output.mkdir(parents=True, exist_ok=True)
+    save_network(network, output / WEIGHTS)
     if job.settings.warm_start:
-        safetensors.torch.save_file(trainer.memory(), output / MEMORY)
-    epochs = tuple(Epoch(**epoch) for epoch in trainer.progress.epochs)
-    JobSummary(epochs, tuple(thresholds), trainer.device, resumed).write(output)
+        save_tensors(trainer.warm_state(), output / WARM_STATE)
+    summary = JobSummary(
+        epochs=tuple(trainer.progress.epochs),
+        thresholds=thresholds,
+        device=trainer.device,
+        resumed_in_epoch=resumed_in_epoch,
+    )
+    summary.write(output)
 
 
-def _thresholds(network: Network, validation: Examples, labels: int) -> list[float]:
-    if isinstance(network, ClickNetwork):
-        return []
-    batches = zip(predict_logits(network, validation.rows), blocks(len(validation)), strict=True)
-    names = [""] * labels
-    return best_thresholds(Scored.collect(names, len(validation), ((s, validation.labels[b]) for s, b in batches)))
+def write_starting_point(start: StartingPoint, folder: Path) -> None:
+    folder.mkdir()
+    save_tensors(start.weights, folder / WEIGHTS)
+    save_tensors(start.optimizer, folder / WARM_STATE)
+
+
+def _read_starting_point(folder: Path) -> StartingPoint:
+    return StartingPoint(
+        weights=safetensors.torch.load_file(folder / WEIGHTS),
+        optimizer=safetensors.torch.load_file(folder / WARM_STATE),
+    )
+
+
+def _fit_thresholds(job: TrainingJob, network: Network, validation: Examples) -> tuple[float, ...]:
+    if not job.task.selects_labels:
+        return ()
+    log_odds = map(job.task.log_odds, predict_logits(network, validation.rows))
+    truths = (validation.labels[block] for block in blocks(len(validation)))
+    numbered_labels = [str(number) for number in range(job.shape.labels)]  # a job does not know their names
+    scored = Scored.collect(numbered_labels, len(validation), zip(log_odds, truths, strict=True))
+    return tuple(job.task.thresholds(scored))

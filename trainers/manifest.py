@@ -12,14 +12,15 @@ from ..infra.errors import AdloomError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
-from .bundle_files import ENCODER, LEARNT_ROWS, MANIFEST, MEMORY, WEIGHTS
+from .bundle_files import ENCODER, LEARNT_ROWS, MANIFEST, WARM_STATE, WEIGHTS
 from .lineage import Lineage
 from .models.shape import Shape
-from .settings import Training
+from .older_formats import OLDEST_FORMAT, upgraded
+from .settings import ResolvedTraining
 from .summary import Epoch
 from .tasks import Task, task_named
 
-FORMAT = 3
+FORMAT = 4
 
 
 class TrafficProfile(BaseModel, frozen=True):
@@ -31,12 +32,14 @@ class TrafficProfile(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
+    """How a version makes its rows, what its network is, how it was trained, and how well it did."""
+
     recipe: Recipe
     shape: Shape
-    training: Training
+    training: ResolvedTraining
     labels: tuple[str, ...]
-    thresholds: tuple[float, ...] = ()  # per segment, fitted on validation rows
-    label_aucs: tuple[float | None, ...] = ()  # per segment, on the holdout
+    thresholds: tuple[float, ...] = ()  # per label, fitted on validation rows
+    label_aucs: tuple[float | None, ...] = ()  # per label, on the holdout
     label_positives: tuple[int, ...] = ()
     curves: dict[str, list[float]] = {}  # ROC and calibration, on the holdout
     profile: TrafficProfile = TrafficProfile()
@@ -48,10 +51,11 @@ class Manifest(BaseModel, frozen=True):
         return task_named(self.recipe.table.task)
 
     def lowest(self, threshold: float | str | None) -> np.ndarray | None:
-        """For each label, the least score that passes a threshold: a probability, or "fitted"."""
+        """Give, for each label, the least score that passes a threshold, which is a probability or "fitted"."""
         if threshold is None:
             return None
-        return np.full(len(self.labels), self.thresholds if threshold == "fitted" else threshold, np.float32)
+        lowest = self.thresholds if threshold == "fitted" else threshold
+        return np.full(len(self.labels), lowest, np.float32)
 
 
 class _Envelope(msgspec.Struct):
@@ -63,27 +67,37 @@ class _Envelope(msgspec.Struct):
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    """Last, once the other files are in the folder."""
+    """Write the manifest. The other files must be in the folder already, because its checksum covers them."""
     text = manifest.model_dump_json(indent=1).encode()
     envelope = _Envelope(FORMAT, _checksum(folder, text), msgspec.Raw(text))
     (folder / MANIFEST).write_bytes(msgspec.json.encode(envelope))
 
 
 def read_manifest(folder: Path, *, verify: bool = False) -> Manifest:
+    """Read the manifest in a bundle's folder. With `verify`, all files must match their checksum."""
     try:
         envelope = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Envelope)
-        if envelope.format > FORMAT:
-            raise AdloomError(f"The bundle in {folder} has format {envelope.format}, from a newer adloom. Upgrade.")
-        if verify and _checksum(folder, bytes(envelope.manifest)) != envelope.checksum:
+        _require_known_format(envelope.format, folder)
+        text = bytes(envelope.manifest)
+        if verify and _checksum(folder, text) != envelope.checksum:
             raise ValueError("its files do not match their checksum.")
-        return Manifest.model_validate_json(bytes(envelope.manifest))
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+        return Manifest.model_validate_json(upgraded(text, envelope.format))
+    except (OSError, ValueError, KeyError, TypeError, msgspec.DecodeError) as error:
         raise AdloomError(f"The bundle in {folder} is damaged: {str(error).splitlines()[0]}") from error
 
 
 def manifest_of(workspace: Workspace, version: Version) -> Manifest:
+    """Fetch and read a registered version's manifest, without its weights."""
     return read_manifest(fetch_folder(workspace, version.bundle, only=MANIFEST))
 
 
+def _require_known_format(stored_format: int, folder: Path) -> None:
+    if stored_format > FORMAT:
+        raise AdloomError(f"The bundle in {folder} has format {stored_format}, from a newer adloom. Upgrade.")
+    if stored_format < OLDEST_FORMAT:
+        raise AdloomError(f"The bundle in {folder} has format {stored_format}, which is too old to read. Train again.")
+
+
 def _checksum(folder: Path, manifest: bytes) -> str:
-    return fingerprint([folder / WEIGHTS, folder / ENCODER, *folder.glob(MEMORY), *folder.glob(LEARNT_ROWS)], manifest)
+    optional_files = [folder / name for name in (WARM_STATE, LEARNT_ROWS) if (folder / name).exists()]
+    return fingerprint([folder / WEIGHTS, folder / ENCODER, *optional_files], manifest)

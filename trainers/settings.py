@@ -7,6 +7,7 @@ network to the stored manifest, takes the resolved types.
 
 import json
 import math
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -20,6 +21,9 @@ MOST_NUMERIC_FIELDS = 32  # in MLFM. More are mixed down to this many, since pai
 SMALL_DATA_ROWS = 200_000  # up to here, accuracy is worth the time that Muon and a refit cost
 STEPS_PER_EPOCH = 150  # what the default batch size aims for
 LARGEST_DEFAULT_BATCH = 4096
+
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)")
+_DECIMAL = re.compile(rf"({_INTEGER.pattern}(\.[0-9]*)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ class Architecture:
         _require_range(self, "max_vocabulary", low=2, high=1e9)
         if self.options and self.backbone is None:
             raise ValueError('options are for a backbone of your own. Name it, as in `backbone: "nets:Tower"`')
+        # The project file gives every scalar as text, for each setting to read as its own type. These declare none.
+        object.__setattr__(self, "options", _with_typed_scalars(self.options))
         if not _survives_json(self.options):
             raise ValueError("options are stored as JSON, so they take text, finite numbers, lists and maps by text")
 
@@ -175,6 +181,21 @@ def _numbers_in(setting: Any) -> list[float]:
     if isinstance(setting, tuple):
         return list(setting)
     return [setting]
+
+
+def _with_typed_scalars(value: Any) -> Any:
+    """Read text that spells a number, true or false as that. Other text stays as it is, also "007" and "no"."""
+    if isinstance(value, dict):
+        return {key: _with_typed_scalars(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_typed_scalars(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if _INTEGER.fullmatch(value):
+        return int(value)
+    return float(value) if _DECIMAL.fullmatch(value) else value
 
 
 def _survives_json(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 SUMMARY = "summary.json"
 
@@ -16,7 +16,7 @@ class Epoch:
     validation_loss: float  # per row and label
     share_done: float  # of the whole training. It is a guess, since early stopping decides.
 
-    def __getitem__(self, name: str) -> Any:  # until every caller reads attributes
+    def __getitem__(self, name: str) -> float:  # until every caller reads attributes
         return getattr(self, name)
 
 

@@ -19,10 +19,10 @@ from ray import serve
 
 from adloom.features.encoding.hashing import hash_keys
 from adloom.features.rows import Rows
-from adloom.infra.ray_node import keep_to_loopback, start_node
+from adloom.infra.ray_internals import keep_serve_on_loopback
+from adloom.infra.ray_node import start_node
 from adloom.serving import load_model
 from adloom.trainers.models.inputs import Inputs
-from adloom.trainers.models.network import build_network
 
 app = FastAPI()
 
@@ -57,7 +57,7 @@ def materialize(project: Path, repository: Path) -> None:
 class Recipe:
     def __init__(self, project: Path, repository: Path) -> None:
         self.bundle, self.store = load_model("ctr", project=project).bundle, FeatureStore(str(repository))
-        self.network = build_network(self.bundle.manifest.shape).eval()
+        self.network = self.bundle.task.network(self.bundle.manifest.shape).eval()
         self.network.load_state_dict(self.bundle.network.state_dict())
         views = self.bundle.manifest.recipe.views
         self.references = [f"{name}:{feature}" for name, view in views.items() for feature in view.names]
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     kind, project, scratch, port = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4])
     if not (project / "stock").exists():
         materialize(project, project / "stock")
-    start_node(scratch, keep_to_loopback)
+    start_node(scratch, keep_serve_on_loopback)
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     tuned = {"max_ongoing_requests": 64, "logging_config": {"enable_access_log": False}} if kind == "tuned" else {}
     serve.run(serve.deployment(Recipe, **tuned).bind(project, project / "stock"))

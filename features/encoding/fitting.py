@@ -1,92 +1,95 @@
 """Fits the encoder, on training rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from ..rows import Field, table_names
 from ..settings import Fields
 from ..sources.columns import LABEL
 from .aliases import aliases_of
 from .encoder import LARGEST, Encoder, fill_slots
-from .hashing import hash_column, hash_keys
-from .scales import Knots, Scale
+from .hashing import MISSING, hash_column, hash_keys
+from .scales import Knots, Scale, constant
 
 SAMPLE_ROWS = 200_000  # for numeric scales
 TAIL_SHARE = 0.1  # of a capped vocabulary, for the keys that did not make it
 
 
+class _Vocabulary(NamedTuple):
+    hashes: np.ndarray  # for each id of one table, in order
+    tail: int  # how many ids the rare and unseen keys share
+    aliases: dict[str, str]  # the key that each other spelling means
+
+
+def named_fields(fields: Fields, shared_tables: Mapping[str, str] | None = None) -> tuple[Field, ...]:
+    """List the network's fields. A keyed one has a table of its own name, unless `shared_tables` names another."""
+    shared_tables = shared_tables or {}
+    return (
+        *(Field(name, "numeric", table=None) for name in fields.numeric),
+        *(Field(name, "categorical", table=shared_tables.get(name, name)) for name in fields.categorical),
+        *(Field(name, "list", table=shared_tables.get(name, name)) for name in fields.lists),
+    )
+
+
 def fit_encoder(
-    rows: pl.LazyFrame, count: int, fields: Fields, scale: Scale, buckets: Sequence[int], min_count: int, cap: int
+    rows: pl.LazyFrame,
+    count: int,
+    fields: Fields,
+    scale: Scale,
+    buckets: Sequence[int],
+    min_count: int,
+    cap: int,
+    shared_tables: Mapping[str, str] | None = None,
 ) -> Encoder:
-    """`count` is the number of rows, and `buckets` has an entry per numeric field."""
+    """Fit a scale for each numeric field and a vocabulary for each table.
+
+    `count` is the number of rows, and `buckets` has an entry per numeric field. A key gets an id of its own if it
+    occurs `min_count` times in the fields of its table, and a table has at most `cap` ids and one for missing.
+    """
+    named = named_fields(fields, shared_tables)
     knots = _fit_scales(rows, count, fields.numeric, scale, buckets)
-    vocabularies, aliases = [], []
-    for keys in _keys(rows, fields):
-        counted = _counted(keys)
-        aliases.append(aliases_of(counted))
-        vocabularies.append(_fit_vocabulary(_merged(counted, aliases[-1]), min_count, cap))
+    vocabularies = [_fit_vocabulary(_count_keys(rows, named, table), min_count, cap) for table in table_names(named)]
     encoder = Encoder(
+        fields=named,
         knot_x=np.concatenate([[], *(x for x, _ in knots)]),
         knot_y=np.concatenate([[], *(y for _, y in knots)]),
         knot_starts=np.cumsum([0, *(len(x) for x, _ in knots)]),
-        tails=np.array([tail for _, tail in vocabularies], np.int64),
-        **_indexed([np.concatenate([np.zeros(1 + tail, np.uint64), known]) for known, tail in vocabularies]),
+        tails=np.array([vocabulary.tail for vocabulary in vocabularies], np.int64),
+        **_index_arrays([vocabulary.hashes for vocabulary in vocabularies]),
     )
-    return _with_aliases(encoder, aliases)
+    return _with_aliases(encoder, [vocabulary.aliases for vocabulary in vocabularies])
 
 
 def grow_encoder(
     old: Encoder, rows: pl.LazyFrame, fields: Fields, min_count: int, cap: int
 ) -> tuple[Encoder, np.ndarray]:
-    """New keys follow each field's old ones. Also gives, for each id, the one that its key had in the old encoder."""
-    blocks, sources = [], [np.zeros(0, np.int64)]
-    for field, keys in enumerate(_keys(rows, fields)):
-        ids, found = np.arange(*old.starts[field : field + 2]), _common_keys(_counted(keys), min_count)
-        new = found[old.is_unseen(old.ids(found[:, None], field)[:, 0], field)][: max(0, cap + 1 - len(ids))]
-        blocks.append(np.concatenate([old.hashes[ids], new]))
-        sources += [ids, old.ids(new[:, None], field)[:, 0]]
-    grown = replace(old, **_indexed(blocks))
-    alias_fields = np.searchsorted(old.starts, old.alias_ids, "right") - 1
-    alias_ids = old.alias_ids + (grown.starts - old.starts)[alias_fields]
+    return add_new_keys(old, rows, min_count=min_count, cap=cap)  # until every caller has moved
+
+
+def add_new_keys(old: Encoder, rows: pl.LazyFrame, *, min_count: int, cap: int) -> tuple[Encoder, np.ndarray]:
+    """Give ids to the common keys that an encoder lacks, after each table's old ids.
+
+    Returns the grown encoder and, for each of its ids, the id that the old encoder gave to the same key.
+    """
+    table_hashes = []
+    sources = [np.zeros(0, np.int64)]
+    for number, table in enumerate(table_names(old.fields)):
+        old_ids = np.arange(old.starts[number], old.starts[number + 1])
+        common = _common_keys(_count_keys(rows, old.fields, table), min_count)
+        room = max(0, cap + 1 - len(old_ids))
+        new_keys = common[old.is_unseen(old.ids_in(number, common), number)][:room]
+        table_hashes.append(np.concatenate([old.hashes[old_ids], new_keys]))
+        sources += [old_ids, old.ids_in(number, new_keys)]
+    grown = replace(old, **_index_arrays(table_hashes))
+
+    # An alias moves as far as the start of its table has.
+    alias_tables = np.searchsorted(old.starts, old.alias_ids, "right") - 1
+    alias_ids = old.alias_ids + (grown.starts - old.starts)[alias_tables]
     return replace(grown, alias_ids=alias_ids), np.concatenate(sources)
-
-
-def _keys(rows: pl.LazyFrame, fields: Fields) -> list[pl.LazyFrame]:
-    keys = [*map(pl.col, fields.categorical), *(pl.col(name).explode().struct["key"] for name in fields.lists)]
-    return [rows.select(key=key) for key in keys]
-
-
-def _counted(keys: pl.LazyFrame) -> pl.DataFrame:
-    return keys.drop_nulls().group_by("key").len().collect()
-
-
-def _merged(counted: pl.DataFrame, aliases: dict[str, str]) -> pl.DataFrame:
-    """Count each alias as the key that it means."""
-    if not aliases:
-        return counted
-    return counted.group_by(pl.col("key").replace(aliases)).agg(pl.col("len").sum())
-
-
-def _with_aliases(encoder: Encoder, by_field: Sequence[dict[str, str]]) -> Encoder:
-    """Give each alias the id of the key that it means."""
-    hashes, ids = [encoder.aliases], [encoder.alias_ids]
-    for field, aliases in enumerate(by_field):
-        meant = encoder.ids(hash_keys(list(aliases.values()))[:, None], field)[:, 0]
-        has_own_id = ~encoder.is_unseen(meant, field)
-        hashes.append(hash_keys(list(aliases))[has_own_id] + np.uint64(field))
-        ids.append(meant[has_own_id])
-    order = np.concatenate(hashes).argsort()
-    return replace(encoder, aliases=np.concatenate(hashes)[order], alias_ids=np.concatenate(ids)[order])
-
-
-def _indexed(blocks: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """From each field's hashes, in the order of their ids."""
-    hashes, starts = np.concatenate([np.zeros(0, np.uint64), *blocks]), np.cumsum([0, *map(len, blocks)])
-    slots = np.full(2 << len(hashes).bit_length(), -1, np.int32)
-    fill_slots(slots, hashes, starts)
-    return {"starts": starts, "hashes": hashes, "slots": slots}
 
 
 def _fit_scales(
@@ -94,28 +97,67 @@ def _fit_scales(
 ) -> list[Knots]:
     if not names:
         return []
-    sample = rows.select(*names, LABEL).gather_every(-(-count // SAMPLE_ROWS)).collect()
+    stride = -(-count // SAMPLE_ROWS)  # rounded up
+    sample = rows.select(*names, LABEL).gather_every(stride).collect()
     label = sample[LABEL]
-    clicks = (label.list.len() if label.dtype == pl.List else label).to_numpy()
+    positives = (label.list.len() if label.dtype == pl.List else label).to_numpy()
     knots = []
-    for name, size in zip(names, buckets, strict=True):
+    for name, field_buckets in zip(names, buckets, strict=True):
         values = sample[name].to_numpy()
-        finite = np.isfinite(values)
-        usable = finite.any()
-        knots.append(
-            scale(values[finite].clip(-LARGEST, LARGEST), clicks[finite], size) if usable else (np.zeros(1),) * 2
-        )
+        is_finite = np.isfinite(values)
+        if is_finite.any():
+            knots.append(scale(values[is_finite].clip(-LARGEST, LARGEST), positives[is_finite], field_buckets))
+        else:
+            knots.append(constant())
     return knots
 
 
-def _fit_vocabulary(counted: pl.DataFrame, min_count: int, cap: int) -> tuple[np.ndarray, int]:
-    """The hashes of the keys that get an id of their own, commonest first, and the size of the tail."""
-    hashes = _common_keys(counted, min_count)
-    tail = 1 if len(hashes) < cap else max(1, int(cap * TAIL_SHARE))
-    return hashes[: cap - tail], tail
+def _count_keys(rows: pl.LazyFrame, fields: Sequence[Field], table: str) -> pl.DataFrame:
+    """Count the keys in all fields of one table, as the columns `key` and `len`."""
+    parts = []
+    for field in fields:
+        if field.table == table:
+            column = pl.col(field.name)
+            parts.append(rows.select(key=column.explode().struct["key"] if field.kind == "list" else column))
+    return pl.concat(parts).drop_nulls().group_by("key").len().collect()
 
 
-def _common_keys(counted: pl.DataFrame, min_count: int) -> np.ndarray:
-    counted = counted.filter(pl.col("len") >= min_count)
-    hashes = hash_column(counted["key"])
-    return hashes[np.lexsort((hashes, -counted["len"].to_numpy().astype(np.int64)))]
+def _fit_vocabulary(counts: pl.DataFrame, min_count: int, cap: int) -> _Vocabulary:
+    aliases = aliases_of(counts)
+    if aliases:  # each counts as the key that it means
+        counts = counts.group_by(pl.col("key").replace(aliases)).agg(pl.col("len").sum())
+    common = _common_keys(counts, min_count)
+    tail = 1 if len(common) < cap else max(1, int(cap * TAIL_SHARE))
+    keyless = np.full(1 + tail, MISSING, np.uint64)  # the id for missing, and the tail
+    return _Vocabulary(np.concatenate([keyless, common[: cap - tail]]), tail, aliases)
+
+
+def _common_keys(counts: pl.DataFrame, min_count: int) -> np.ndarray:
+    """Give the hashes of the keys that occur often enough, commonest first. Ties go by hash."""
+    common = counts.filter(pl.col("len") >= min_count)
+    hashes = hash_column(common["key"])
+    occurrences = common["len"].to_numpy().astype(np.int64)
+    return hashes[np.lexsort((hashes, -occurrences))]
+
+
+def _index_arrays(table_hashes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Build the encoder's `starts`, `hashes` and `slots` from each table's hashes, in the order of their ids."""
+    hashes = np.concatenate([np.zeros(0, np.uint64), *table_hashes])
+    starts = np.cumsum([0, *map(len, table_hashes)])
+    slots = np.full(2 << len(hashes).bit_length(), -1, np.int32)
+    fill_slots(slots, hashes, starts)
+    return {"starts": starts, "hashes": hashes, "slots": slots}
+
+
+def _with_aliases(encoder: Encoder, table_aliases: Sequence[dict[str, str]]) -> Encoder:
+    """Give each alias the id of the key that it means."""
+    hash_parts = [encoder.aliases]
+    id_parts = [encoder.alias_ids]
+    for table, aliases in enumerate(table_aliases):
+        meant_ids = encoder.ids_in(table, hash_keys(list(aliases.values())))
+        has_own_id = ~encoder.is_unseen(meant_ids, table)
+        hash_parts.append(hash_keys(list(aliases))[has_own_id] + np.uint64(table))
+        id_parts.append(meant_ids[has_own_id])
+    hashes = np.concatenate(hash_parts)
+    order = hashes.argsort()
+    return replace(encoder, aliases=hashes[order], alias_ids=np.concatenate(id_parts)[order])

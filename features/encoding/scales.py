@@ -8,24 +8,23 @@ from collections.abc import Callable
 import numpy as np
 
 Knots = tuple[np.ndarray, np.ndarray]
-Scale = Callable[[np.ndarray, np.ndarray, int], Knots]  # of finite values, their click labels, and buckets
+Scale = Callable[[np.ndarray, np.ndarray, int], Knots]  # takes finite values, their labels, and buckets
 
 QUANTILES = 256
 
 
 def quantile(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knots:
-    """The mean of each knot's mid-rank and its index, so that ties do not eat the range."""
+    """Map each knot to the mean of its mid-rank and its index, so that ties do not eat the range."""
     ordered = np.sort(values)
     knots = np.unique(ordered)
-    if len(knots) > QUANTILES:
-        by_row, by_value = (v[np.linspace(0, len(v) - 1, QUANTILES // 2).astype(int)] for v in (ordered, knots))
-        knots = np.union1d(by_row, by_value)
+    if len(knots) > QUANTILES:  # half are then spread over the rows, and half over the distinct values
+        knots = np.union1d(_evenly_spaced(ordered, QUANTILES // 2), _evenly_spaced(knots, QUANTILES // 2))
     ranks = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
     return knots, (_unit_range(ranks) + _unit_range(np.arange(len(knots)))) / 2
 
 
 def min_max(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knots:
-    """Eq. 11 of the AutoDis paper."""
+    """Scale linearly, as in eq. 11 of the AutoDis paper."""
     knots = np.unique([values.min(), values.max()])
     return knots, _unit_range(knots)
 
@@ -36,18 +35,19 @@ def equal_distance(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knot
 
 def equal_frequency(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knots:
     ordered = np.sort(values)
+    quantiles = ordered[np.arange(1, buckets) * (len(ordered) - 1) // buckets]
     # Cutting above each quantile keeps a heavily tied value apart from its neighbours above.
-    return _staircase(np.nextafter(ordered[np.arange(1, buckets) * (len(ordered) - 1) // buckets], np.inf))
+    return _staircase(np.nextafter(quantiles, np.inf))
 
 
 def logarithmic(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knots:
-    """floor(log(x)²) above 2, and floor(x) from -1 to 2, as the winners of the Criteo contest had it."""
+    """Take floor(log(x)²) above 2, and floor(x) from -1 to 2, as the winners of the Criteo contest did."""
     steps = np.exp(np.sqrt(np.arange(1, np.log(np.clip(values.max(), 3, 1e12)) ** 2)))
     return _staircase(np.concatenate([[0, 1, 2], steps]))
 
 
 def tree(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knots:
-    """The thresholds with the most gain in boosted trees that predict clicks from this field."""
+    """Cut at the thresholds with the most gain in boosted trees that predict clicks from this field."""
     from sklearn.ensemble import GradientBoostingRegressor
 
     sample = values.clip(-1e30, 1e30)[:, None]  # scikit-learn's trees work in float32
@@ -63,11 +63,20 @@ def tree(values: np.ndarray, clicks: np.ndarray, buckets: int) -> Knots:
     return _staircase(np.array(sorted(gains, key=gains.__getitem__, reverse=True)[: buckets - 1]))
 
 
+def constant() -> Knots:
+    """Map every value to 0."""
+    return np.zeros(1), np.zeros(1)
+
+
+def _evenly_spaced(ordered: np.ndarray, count: int) -> np.ndarray:
+    return ordered[np.linspace(0, len(ordered) - 1, count).astype(int)]
+
+
 def _staircase(cuts: np.ndarray) -> Knots:
-    """Bucket k holds the values with k cuts at or below them."""
+    """Make knots that map a value to the number of cuts at or below it."""
     cuts = np.unique(cuts)
     if not len(cuts):
-        return np.zeros(1), np.zeros(1)
+        return constant()
     return cuts.repeat(2), np.arange(len(cuts) + 1.0).repeat(2)[1:-1]
 
 
@@ -75,6 +84,9 @@ def _unit_range(ascending: np.ndarray) -> np.ndarray:
     return (ascending - ascending[0]) / ((ascending[-1] - ascending[0]) or 1)
 
 
+STAIRCASES = (equal_distance, equal_frequency, logarithmic, tree)
+
+# By the name of the numeric embedding. One that is not listed gets quantiles.
 SCALES: dict[str, Scale] = {
     "autodis": quantile,
     "autodis_paper": min_max,

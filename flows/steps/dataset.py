@@ -8,21 +8,24 @@ import polars as pl
 import safetensors.numpy
 
 from ...features.encoding.encoder import Encoder
-from ...features.encoding.fitting import fit_encoder, grow_encoder
+from ...features.encoding.fitting import add_new_keys, fit_encoder
 from ...features.encoding.frames import examples_of
-from ...features.encoding.scales import SCALES
+from ...features.encoding.scales import SCALES, STAIRCASES, quantile
 from ...features.recipe import Recipe
 from ...features.rows import write_shard
 from ...features.settings import Fields
-from ...features.sources.columns import LABEL
 from ...features.sources.snapshot import count_rows, read_snapshot, scan_snapshot
 from ...infra import progress
 from ...infra.errors import DataRefused
 from ...infra.ray_tasks import Mapper
 from ...infra.threads import thread_map
-from ...trainers.defaults import default_architecture, default_training
+from ...trainers.bundle_files import ENCODER
+from ...trainers.evaluation import distinct_labels
 from ...trainers.job import TrainingJob
 from ...trainers.models.shape import Shape
+from ...trainers.settings import DataSize, ResolvedArchitecture, ResolvedTraining
+from ...trainers.tasks import Task, task_named
+from ...trainers.user_code.snapshot import take_snapshot
 from .scratch import Scratch
 from .spec import ModelSpec
 from .split import Parts
@@ -33,74 +36,119 @@ from .warm_start import WarmStart
 class Dataset:
     job: TrainingJob
     recipe: Recipe
-    encoder: Path
+    encoder: Path  # the file of its arrays
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What a run will train, with every setting resolved."""
+
+    encoder: Encoder
+    shape: Shape
+    settings: ResolvedTraining
     labels: tuple[str, ...]
 
 
 def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = thread_map) -> Dataset:
+    """Fit the encoder on the training rows, and write those and the validation rows as shards."""
     with progress.step("Encoding") as step:
-        recipe, folder = parts.recipe, scratch.fresh_folder("dataset")
-        rows, shards = scan_snapshot(parts.training), (folder / "training", folder / "validation")
+        task = task_named(model.table.task)
+        fields = parts.recipe.fields
+        folder = scratch.fresh_folder("dataset")
+        rows = scan_snapshot(parts.training)
         _require_features(model, rows)
-        if warm := parts.warm_start:
-            encoder, shape, labels = _grown(warm, rows, folder / "start")
-            job = TrainingJob(
-                shape, replace(warm.bundle.manifest.training, refit=False), *shards, start=folder / "start"
-            )
+
+        start = None
+        if parts.warm_start:
+            start = folder / "start"
+            plan = _plan_to_continue(parts.warm_start, rows, start)
         else:
-            encoder, shape, labels = _fitted(model, recipe.fields, rows, count := count_rows(rows))
-            job = TrainingJob(
-                shape,
-                default_training(model.settings.train, model.table.task, count, recipe.fields, len(labels)),
-                *shards,
-            )
-        for source, shard in zip((parts.training, parts.validation), shards, strict=True):
-            write_shard(mapper(partial(examples_of, encoder, recipe.fields, labels), read_snapshot(source)), shard)
-        safetensors.numpy.save_file(vars(encoder), folder / "encoder.safetensors")
-        segments = f", {len(labels):,} segments" * (model.table.task != "click")
-        step.result = f"{len(recipe.fields.names)} fields, {sum(shape.vocabularies):,} ids{segments}"
-    return Dataset(job, recipe, folder / "encoder.safetensors", labels)
+            plan = _plan_from_scratch(model, task, fields, rows)
+        job = TrainingJob(
+            task=task,
+            shape=plan.shape,
+            settings=plan.settings,
+            training=folder / "training",
+            validation=folder / "validation",
+            start=start,
+        )
+
+        encode_frame = partial(examples_of, plan.encoder, fields, plan.labels)
+        write_shard(mapper(encode_frame, read_snapshot(parts.training)), job.training)
+        write_shard(mapper(encode_frame, read_snapshot(parts.validation)), job.validation)
+        safetensors.numpy.save_file(plan.encoder.arrays(), folder / ENCODER)
+
+        step.result = f"{len(fields.names)} fields, {plan.shape.ids:,} ids"
+        if task.has_named_labels:
+            step.result += f", {len(plan.labels):,} segments"
+    return Dataset(job=job, recipe=parts.recipe, encoder=folder / ENCODER, labels=plan.labels)
 
 
-def _fitted(model: ModelSpec, fields: Fields, rows: pl.LazyFrame, count: int) -> tuple[Encoder, Shape, tuple[str, ...]]:
-    labels = _labels(model, rows, count)
-    architecture = default_architecture(model.settings.model, model.table.task, count, fields)
-    wanted = [architecture.field_buckets.get(name) or architecture.buckets or 0 for name in fields.numeric]
-    scale = SCALES.get(architecture.numeric_embedding, SCALES["autodis"])
-    encoder = fit_encoder(rows, count, fields, scale, wanted, architecture.min_count or 1, architecture.max_vocabulary)
-    if architecture.numeric_embedding in ("edd", "efd", "ld", "td"):  # the staircase has as many as it has
-        wanted = [int(encoder.knot_y[end - 1]) + 1 for end in encoder.knot_starts[1:]]
-    shape = Shape(architecture, fields.numeric, tuple(wanted), encoder.vocabularies, len(fields.lists), len(labels))
-    return encoder, shape, labels
-
-
-def _grown(warm: WarmStart, rows: pl.LazyFrame, start: Path) -> tuple[Encoder, Shape, tuple[str, ...]]:
-    bundle, shape = warm.bundle, warm.bundle.manifest.shape
-    limits = shape.architecture.min_count or 1, shape.architecture.max_vocabulary
-    encoder, sources = grow_encoder(bundle.encoder, rows, bundle.fields, *limits)
-    warm.write(sources, start)
-    return encoder, replace(shape, vocabularies=encoder.vocabularies), bundle.manifest.labels
-
-
-def _labels(model: ModelSpec, rows: pl.LazyFrame, count: int) -> tuple[str, ...]:
-    if model.table.task == "click":
-        labels = ("score",) if rows.select(pl.col(LABEL).n_unique()).collect().item() == 2 else ()
-    else:
-        found = rows.select(pl.col(LABEL).explode().drop_nulls().unique()).collect().to_series()
-        labels = tuple(sorted(found, key=lambda name: (len(name) if name.isdecimal() else 1 << 30, name)))
+def _plan_from_scratch(model: ModelSpec, task: Task, fields: Fields, rows: pl.LazyFrame) -> _Plan:
+    """Resolve the settings for these rows, which happens here and nowhere else, and fit a new encoder."""
+    count = count_rows(rows)
+    labels = task.label_names(distinct_labels(rows))
     if not labels:
         raise DataRefused(
             f"{model.table.source.name}: the {count:,} rows that the split leaves for training do not hold both "
             f"classes of the label. Add data, or change `split` or `group`."
         )
-    return labels
+    size = DataSize(rows=count, numeric_fields=len(fields.numeric), list_fields=len(fields.lists), labels=len(labels))
+    architecture = model.settings.model.resolve(task.architecture_defaults(model.settings.model, size))
+    settings = model.settings.train.resolve(task.training_defaults(size))
+
+    encoder, buckets = _fit_encoder(rows, count, fields, architecture)
+    shape = Shape(
+        architecture=architecture,
+        fields=encoder.fields,
+        buckets=buckets,
+        table_sizes=encoder.table_sizes,
+        labels=len(labels),
+        code=take_snapshot(architecture.backbone, model.workspace.root),
+    )
+    return _Plan(encoder=encoder, shape=shape, settings=settings, labels=labels)
+
+
+def _fit_encoder(
+    rows: pl.LazyFrame, count: int, fields: Fields, architecture: ResolvedArchitecture
+) -> tuple[Encoder, dict[str, int]]:
+    """Fit the encoder, and say how many buckets each numeric field has."""
+    scale = SCALES.get(architecture.numeric_embedding, quantile)
+    buckets = [architecture.field_buckets.get(name, architecture.buckets) for name in fields.numeric]
+    encoder = fit_encoder(
+        rows, count, fields, scale, buckets, min_count=architecture.min_count, cap=architecture.max_vocabulary
+    )
+    if scale in STAIRCASES:  # the data decides how many steps each has, and its last knot is the last bucket's number
+        buckets = [int(encoder.knot_y[end - 1]) + 1 for end in encoder.knot_starts[1:]]
+    return encoder, dict(zip(fields.numeric, buckets, strict=True))
+
+
+def _plan_to_continue(warm_start: WarmStart, rows: pl.LazyFrame, start: Path) -> _Plan:
+    """Keep the champion's settings and labels, grow its tables by the new keys, and write its weights to `start`."""
+    manifest = warm_start.bundle.manifest
+    architecture = manifest.shape.architecture
+    encoder, id_sources = add_new_keys(
+        warm_start.bundle.encoder, rows, min_count=architecture.min_count, cap=architecture.max_vocabulary
+    )
+    warm_start.write(id_sources, start)
+    return _Plan(
+        encoder=encoder,
+        shape=replace(manifest.shape, table_sizes=encoder.table_sizes),
+        settings=replace(manifest.training, refit=False),  # a refit would start afresh
+        labels=manifest.labels,
+    )
 
 
 def _require_features(model: ModelSpec, rows: pl.LazyFrame) -> None:
-    for name, view in model.views.items():
-        filled = [pl.col(n).list.len() > 0 if n in view.lists else pl.col(n).is_not_null() for n in view.names]
-        if not rows.select(pl.any_horizontal(filled).any()).collect().item():
+    """Refuse rows of which none has found any feature in one of the views."""
+    for view_name, view in model.views.items():
+        lists = view.by_form.lists
+        is_filled = [
+            pl.col(name).list.len() > 0 if name in lists else pl.col(name).is_not_null() for name in view.names
+        ]
+        if not rows.select(pl.any_horizontal(is_filled).any()).collect().item():
             raise DataRefused(
-                f'View "{name}" has features for none of the training rows. Check that "{", ".join(view.entity)}" is '
-                "spelled alike in both sources, and that the view's times and ttl cover the rows."
+                f'View "{view_name}" has features for none of the training rows. Check that "{", ".join(view.entity)}" '
+                "is spelled alike in both sources, and that the view's times and ttl cover the rows."
             )

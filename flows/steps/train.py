@@ -5,6 +5,9 @@ import secrets
 from dataclasses import replace
 from importlib.metadata import version as installed
 
+import polars as pl
+
+from ...features.sources.columns import TIME
 from ...features.sources.places.reads import snapshots_read
 from ...features.sources.snapshot import scan_snapshot
 from ...infra import progress
@@ -84,7 +87,17 @@ def register(
         key = f"bundles/{model.name}/{secrets.token_hex(8)}"
         store_folder(model.workspace, folder, key)
 
-        version = model.registry.add_version(model.name, key, fingerprint, evaluation.metrics, record.id)
+        fitted_until = bundle.manifest.recipe.split.fitted_until  # None, unless the split is by time
+        holdout_until = holdout.select(pl.col(TIME).max()).collect().item() if fitted_until else None
+        version = model.registry.add_version(
+            model.name,
+            key,
+            fingerprint,
+            evaluation.metrics,
+            record.id,
+            fitted_until=fitted_until,
+            holdout_until=holdout_until,
+        )
         record.version = version.number
         step.result = f"version {version.number}, {headline(version.metrics)}"
     return version

@@ -1,6 +1,5 @@
 """Whether a run can continue from the champion, on which rows, and from which weights."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +8,19 @@ import polars as pl
 import safetensors.torch
 
 from ...features.recipe import Recipe
-from ...features.sources.columns import LABEL, TIME
+from ...features.sources.columns import TIME
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...infra.errors import AdloomError
 from ...infra.registry import Version
 from ...trainers.bundle import Bundle, bundle_of
-from ...trainers.bundle_files import MEMORY, WEIGHTS
-from ...trainers.loop.warm import regrown
+from ...trainers.evaluation import distinct_labels
+from ...trainers.job import write_starting_point
+from ...trainers.loop.warm import grown
+from ...trainers.manifest import Manifest
+from ...trainers.user_code.snapshot import take_snapshot
 from .spec import ModelSpec
 
-LEARNT = 3  # the part of rows that the champion has learnt from already
+LEARNT = 3  # a fourth part of the split, for the rows that the champion has learnt from already
 FEWEST_NEW_ROWS = 1000
 VALIDATION_SHARE = 0.1
 
@@ -34,51 +36,60 @@ class WarmStart:
 
     @property
     def runs(self) -> int:
-        """In a row that have continued from another, this one included."""
-        return self.bundle.manifest.lineage.get("warm_runs", 0) + 1
+        """How many warm starts in a row lead to the new version, this one included."""
+        return self.bundle.manifest.lineage.warm_runs + 1
 
-    def write(self, sources: np.ndarray, folder: Path) -> None:
-        """The champion's weights and memory, in which id i has the row of its id `sources[i]`."""
-        assert self.bundle.memory
-        weights, memory = regrown(self.bundle.network, safetensors.torch.load_file(self.bundle.memory), sources)
-        folder.mkdir()
-        safetensors.torch.save_file(weights, folder / WEIGHTS)
-        safetensors.torch.save_file(memory, folder / MEMORY)
-
-
-def shaping_of(model: ModelSpec) -> str:
-    """A digest of the settings that a continued model must share with the one before it."""
-    settings = model.settings.model_dump_json(include={"model", "train"}, exclude_defaults=True)
-    table = model.table.model_dump_json(exclude={"source", "split", "expectations"}, exclude_defaults=True)
-    return hashlib.sha256("".join([settings, table, *(v.digest() for v in model.views.values())]).encode()).hexdigest()
+    def write(self, id_sources: np.ndarray, folder: Path) -> None:
+        """Write the champion's weights and optimizer state, in which id i starts as its old id `id_sources[i]`."""
+        assert self.bundle.warm_state  # it was trained with the same settings, `warm_start` among them
+        optimizer_state = safetensors.torch.load_file(self.bundle.warm_state)
+        write_starting_point(grown(self.bundle.network, optimizer_state, id_sources), folder)
 
 
 def plan_warm_start(
     model: ModelSpec, rows: pl.LazyFrame, parts: np.ndarray, recipe: Recipe
 ) -> tuple[WarmStart, np.ndarray]:
-    """With each row's new part: those after the champion's cut-off train and validate."""
-    if not (champion := model.registry.champion(model.name)):
-        raise CannotContinue("there is no champion")
-    try:
-        start = WarmStart(champion, bundle_of(model.workspace, champion))
-    except AdloomError:
-        raise CannotContinue("the champion does not load") from None
+    """Give the champion to continue from, and each row's new part of the split, or raise CannotContinue.
+
+    Only the rows after the champion's cut-off are for training and validation. The holdout stays as it is.
+    """
+    start = _load_champion(model)
     manifest = start.bundle.manifest
-    if manifest.lineage.get("settings") != shaping_of(model) or manifest.recipe.derivation != recipe.derivation:
-        raise CannotContinue("the settings have changed")
-    if not (cut := manifest.recipe.split.fitted_until) or not recipe.split.fitted_until:
+    _require_same_setup(model, manifest, recipe)
+    cut_off = manifest.recipe.split.fitted_until
+    if not cut_off or not recipe.split.fitted_until:
         raise CannotContinue("the split is not by time")
     if start.runs > model.settings.train.warm_runs:
         raise CannotContinue(f"the last {start.runs - 1} versions were warm starts")
-    times, after = rows.select(pl.col(TIME).to_physical(), after=pl.col(TIME) > cut).collect()
-    times, new = times.to_numpy(), after.to_numpy() & (parts < HOLDOUT)
-    if new.sum() < FEWEST_NEW_ROWS:
-        raise CannotContinue(f"only {new.sum():,} rows outside the holdout are new")
-    if model.table.task == "segments":
-        labels = rows.filter(pl.col(TIME) > cut).select(pl.col(LABEL).explode().drop_nulls().unique()).collect()
-        if set(labels[LABEL]) - set(manifest.labels):
-            raise CannotContinue("there are new segments")
-    last = np.quantile(times[new], 1 - VALIDATION_SHARE, method="lower")
-    parts = np.where(parts == HOLDOUT, parts, LEARNT)
-    parts[new] = np.where(times[new] > last, VALIDATION, TRAINING)
-    return start, parts
+
+    after_cut_off = pl.col(TIME) > cut_off
+    times, is_after = rows.select(pl.col(TIME).to_physical(), is_after=after_cut_off).collect()
+    is_new = is_after.to_numpy() & (parts < HOLDOUT)
+    if is_new.sum() < FEWEST_NEW_ROWS:
+        raise CannotContinue(f"only {is_new.sum():,} rows outside the holdout are new")
+    if manifest.task.has_named_labels and set(distinct_labels(rows.filter(after_cut_off))) - set(manifest.labels):
+        raise CannotContinue("there are new segments")
+
+    new_times = times.to_numpy()[is_new]
+    last_training_time = np.quantile(new_times, 1 - VALIDATION_SHARE, method="lower")
+    new_parts = np.where(parts == HOLDOUT, parts, LEARNT)
+    new_parts[is_new] = np.where(new_times > last_training_time, VALIDATION, TRAINING)
+    return start, new_parts
+
+
+def _load_champion(model: ModelSpec) -> WarmStart:
+    champion = model.registry.champion(model.name)
+    if not champion:
+        raise CannotContinue("there is no champion")
+    try:
+        return WarmStart(champion, bundle_of(model.workspace, champion))
+    except AdloomError:
+        raise CannotContinue("the champion does not load") from None
+
+
+def _require_same_setup(model: ModelSpec, champion: Manifest, recipe: Recipe) -> None:
+    settings_digest = model.settings.warm_start_digest(model.views.values())
+    if champion.lineage.settings != settings_digest or champion.recipe.derivation != recipe.derivation:
+        raise CannotContinue("the settings have changed")
+    if champion.shape.code != take_snapshot(model.settings.model.backbone, model.workspace.root):
+        raise CannotContinue("the backbone's code has changed")

@@ -47,7 +47,7 @@ def test_a_run_that_is_killed_and_started_again_ends_with_the_very_same_weights(
     folder.model(clicks()).train(*settings)
     interrupt(monkeypatch, folder, after, *settings)
     folder.train(*settings)
-    assert "resumed in epoch" in next(s["result"] for s in folder.registry.run(3).steps if s["title"] == "Training")
+    assert "resumed in epoch" in next(s.result for s in folder.registry.run(3).steps if s.title == "Training")
     whole, resumed = weights(folder, 1), weights(folder, 2)
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
     assert not list((folder.root / ".adloom/artifacts/experiments").rglob("*.pt"))
@@ -85,7 +85,7 @@ def warm(folder, clicks, rows, **train):
 
 
 def split_result(folder):
-    return next(step["result"] for step in folder.registry.runs("m", 1)[0].steps if step["title"] == "Split")
+    return next(step.result for step in folder.registry.runs("m", 1)[0].steps if step.title == "Split")
 
 
 def test_a_warm_start_learns_only_new_rows_and_new_keys_and_beats_the_champion(folder, clicks):
@@ -114,7 +114,7 @@ def test_before_it_learns_anything_a_warm_start_scores_as_the_champion_does(fold
         patched.setattr("adloom.trainers.loop.optimizer.Optimizer.step", lambda self: None)
         project(12_000).train()
     old, new, rows = folder.load(version=1).bundle, folder.load().bundle, feed(clicks, 12_000)[-500:].cast({"d": str})
-    assert new.manifest.lineage["continues"] == 1 and sum(new.encoder.vocabularies) > sum(old.encoder.vocabularies)
+    assert new.manifest.lineage.continues == 1 and sum(new.encoder.vocabularies) > sum(old.encoder.vocabularies)
     assert np.allclose(*(next(bundle.logits(rows_of(rows, bundle.fields))) for bundle in (old, new)), atol=1e-5)
 
 

@@ -10,22 +10,23 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from shapes import shape_of, training
 
 from adloom.features.rows import Examples, Ragged, Rows
 from adloom.trainers.loop import feed, fit, step
 from adloom.trainers.loop.fit import Trainer
-from adloom.trainers.loop.priors import Prior
-from adloom.trainers.loop.tables import TouchedRows
+from adloom.trainers.loop.warm import StartingPoint
 from adloom.trainers.models.network import predict_logits
-from adloom.trainers.models.shape import Shape
-from adloom.trainers.settings import Architecture, Backbone, SegmentForm, Training
+from adloom.trainers.settings import Backbone, SegmentForm
+from adloom.trainers.tables.id_tables import IdTables
+from adloom.trainers.tables.priors import Prior
+from adloom.trainers.tasks import TASKS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 VOCABULARIES = (4, 50, 2000)
 LIST_KEYS = 100
-CLICKS = Shape(Architecture("deepfm", 8, hidden=(64, 32), wide_scale=0.3), ("a", "b"), (32, 32), VOCABULARIES, 0, 1)
-SETTINGS = Training(
+SETTINGS = training(
     epochs=3,
     batch_size=512,
     learning_rate=2e-3,
@@ -39,17 +40,17 @@ SETTINGS = Training(
 
 
 def network(**changes):
-    return replace(CLICKS, architecture=replace(CLICKS.architecture, **changes))
+    usual = {"backbone": "deepfm", "dim": 8, "hidden": (64, 32), "wide_scale": 0.3}
+    return shape_of(**usual | {"buckets": (32, 32), "categorical": VOCABULARIES} | changes)
 
 
-def with_list(shape):
-    return replace(shape, vocabularies=(*shape.vocabularies, LIST_KEYS), lists=1)
+CLICKS = network()
 
 
 def simulate(shape, count, seed):
     """Every input moves every label, and a twentieth of the numbers are missing."""
     random = np.random.default_rng(seed)
-    sizes = np.array(shape.vocabularies[: len(shape.vocabularies) - shape.lists], dtype=np.int64)
+    sizes = np.array([shape.table_sizes[name] for name in shape.categorical], dtype=np.int64)
     ids = (np.cumsum(sizes) - sizes + sizes ** random.random((count, len(sizes))) - 1).astype(np.int32)
     numbers = random.random((count, len(shape.numeric)), np.float32)
     phases = np.arange(shape.labels)
@@ -67,10 +68,10 @@ def simulate(shape, count, seed):
     return Examples(Rows(numbers, ids, lists), ragged_labels, np.ones(count, np.float32))
 
 
-def trainer_of(shape, settings, start=None, compiled=True):
-    return Trainer(
-        shape, settings, simulate(shape, 40_000, seed=0), simulate(shape, 4000, seed=1), start, compiled=compiled
-    )
+def trainer_of(shape, settings, compiled=True):
+    task = TASKS["click" if shape.labels == 1 else "segments"]
+    rows, validation = simulate(shape, 40_000, seed=0), simulate(shape, 4000, seed=1)
+    return Trainer(task, shape, settings, rows, validation, compiled=compiled)
 
 
 def finish(trainer, shape):
@@ -92,7 +93,7 @@ def forget_compilations():
 
 CASES = {
     **{name: (network(backbone=name), {}) for name in get_args(Backbone)},
-    **{name: (replace(network(backbone=name), labels=5), {}) for name in get_args(SegmentForm)},
+    **{name: (network(backbone=name, labels=5), {}) for name in get_args(SegmentForm)},
     "Muon, with a refit": (CLICKS, {"optimizer": "muon", "refit": True}),
     "small batches": (CLICKS, {"batch_size": 128}),
     "dropout": (network(dropout=0.2), {}),
@@ -100,10 +101,10 @@ CASES = {
     "the printed AutoDis": (network(numeric_embedding="autodis_paper"), {}),
     "top k": (network(aggregation="top_k_sum"), {}),
     "scaled vectors": (network(numeric_embedding="norm"), {}),
-    "no numbers": (replace(CLICKS, numeric=(), buckets=()), {}),
-    "no categories": (replace(CLICKS, vocabularies=()), {}),
-    "clicks with a list": (with_list(CLICKS), {}),
-    "segments with a list": (with_list(replace(network(backbone="mlfm"), labels=5)), {}),
+    "no numbers": (network(buckets=()), {}),
+    "no categories": (network(categorical=()), {}),
+    "clicks with a list": (network(lists=[LIST_KEYS]), {}),
+    "segments with a list": (network(backbone="mlfm", labels=5, lists=[LIST_KEYS]), {}),
 }
 
 
@@ -141,17 +142,21 @@ def test_the_triton_table_step_is_the_plain_one_of_a_cpu(bags, width):
     results = []
     for device in map(torch.device, ("cuda", "cpu")):
         torch.manual_seed(0)
-        table = torch.nn.EmbeddingBag(300, width, mode="sum") if bags else torch.nn.Embedding(300, width)
-        rows = TouchedRows(table.to(device), 0.1, Prior([100, 200], 5.0, device), torch.rand(300).to(device))
+        table = IdTables(torch.randn(300, width)).to(device)
+        table.start_training(rate=0.1, prior=Prior([100, 200], 5.0, device), shares=torch.rand(300).to(device))
+        rows = table.optimizer
         assert rows.fused
         rows.fused = device.type == "cuda"
         rows.squares[7] = torch.inf
         for count in (5, 1005, 1005, 320):
             ids = (300 ** torch.rand(count) - 1).long().to(device)
             starts = torch.tensor([0, 2, 2, count - 1], device=device)
-            output = table(ids, starts, torch.randn(count).to(device)) if bags else table(ids.view(-1, 5))
+            scales = torch.randn(count).to(device)
+            output = table.lookup_sums(ids, starts, scales) if bags else table.lookup(ids.view(-1, 5))
+            if count == 320:  # a second lookup in the same step
+                output = output * table.lookup(ids[:3]).sum(0)
             (output * torch.randn(output.shape).to(device)).sum().backward()
-            rows.step()
+            table.step()
         results.append([table.weight, rows.squares, rows.prior.information])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5, check_device=False)
 
@@ -179,7 +184,7 @@ def test_a_checkpoint_resumes_on_either_device(first, second, tmp_path):
 def test_a_gpu_continues_from_a_model_that_a_cpu_trained():
     earlier = trainer_of(CLICKS, replace(SETTINGS, device="cpu"))
     loss = finish(earlier, CLICKS)
-    start = copy.deepcopy(earlier.best_network().state_dict()), earlier.memory()
+    start = StartingPoint(copy.deepcopy(earlier.best_network().state_dict()), earlier.warm_state())
     new_rows = simulate(CLICKS, 5000, seed=3)
-    continued = Trainer(CLICKS, replace(SETTINGS, epochs=1), new_rows, new_rows[:500], start)
+    continued = Trainer(TASKS["click"], CLICKS, replace(SETTINGS, epochs=1), new_rows, new_rows[:500], start=start)
     assert finish(continued, CLICKS) == pytest.approx(loss, rel=0.01)

@@ -1,21 +1,20 @@
 """Each network against its paper's formula, written out as slow loops."""
 
 import math
-from dataclasses import replace
 from itertools import combinations
 from typing import get_args
 
 import numpy as np
 import pytest
 import torch
+from shapes import shape_of
 
 from adloom.trainers import MLFM, AutoDis
 from adloom.trainers.models.backbones.deepfm import PairSum
+from adloom.trainers.models.click import ClickNetwork
 from adloom.trainers.models.inputs import Bag
-from adloom.trainers.models.network import build_network
 from adloom.trainers.models.numeric import LEVELS, Tabulated
-from adloom.trainers.models.shape import Shape
-from adloom.trainers.settings import Architecture, Backbone
+from adloom.trainers.settings import Backbone
 
 
 def scrambled(module, scale=0.5):
@@ -94,7 +93,7 @@ def test_mlfm_follows_the_posters_formula_in_both_forms(rank):
         expected = model.bias[label] + sum(w[i, label] * x for i, _, x in active)
         if rank:  # ½ Σ_k [(Σ_i q_ik·x_i)² − Σ_i (q_ik·x_i)²], with q_i the outer product of u[l, F(i)] and v_i
             q = torch.stack([torch.outer(model.strength[label, f], v[i]).flatten() * x for i, f, x in active])
-            expected += model.scale * (q.sum(0).square() - q.square().sum(0)).sum() / 2
+            expected += model.pair_scale * (q.sum(0).square() - q.square().sum(0)).sum() / 2
         else:
             for (i, f, xi), (j, g, xj) in combinations(active, 2):
                 r = model.pair_weights()[model.pairs.tolist().index(min(f, g) * total + max(f, g)), label]
@@ -143,8 +142,7 @@ def backbone_formula(name, net, e, first_order):
 
 @pytest.mark.parametrize("name", get_args(Backbone))
 def test_each_backbone_follows_its_formula(name):
-    architecture = replace(Architecture(), backbone=name, dim=3, hidden=(6, 4))
-    network = scrambled(build_network(Shape(architecture, ("x",), (4,), (5, 5, 5), 1, 1)))
+    network = scrambled(ClickNetwork(shape_of(name, 3, hidden=(6, 4), buckets=[4], categorical=[5, 5], lists=[5])))
     numeric, ids = torch.rand(2, 1), torch.tensor([[1, 7], [2, 9]])
     bag = Bag(torch.tensor([11, 12, 14]), torch.tensor([1, 2, 1.0]), torch.tensor([0, 3, 3]))
     found, table = network(numeric, ids, (bag,)), network.table.weight

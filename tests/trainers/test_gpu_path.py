@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from shapes import shape_of, training
 
 from adloom.features.rows import Examples, Ragged, Rows
 from adloom.trainers.loop import fit, step
@@ -16,11 +17,11 @@ from adloom.trainers.loop.adam import Adam
 from adloom.trainers.loop.feed import Feed
 from adloom.trainers.loop.fit import Trainer
 from adloom.trainers.models.layers import Logit
-from adloom.trainers.models.shape import Shape
-from adloom.trainers.settings import Architecture, Training
+from adloom.trainers.tasks import TASKS
 
-SHAPE = Shape(Architecture("deepfm", 4, hidden=(8,)), ("x",), (16,), (5,), 0, 1)
-SETTINGS = Training(epochs=1, batch_size=300, learning_rate=0.01, table_learning_rate=0.01, device="cpu")
+CLICK = TASKS["click"]
+SHAPE = shape_of("deepfm", 4, hidden=(8,), buckets=[16], categorical=[5])
+SETTINGS = training(epochs=1, batch_size=300, learning_rate=0.01, table_learning_rate=0.01, device="cpu")
 
 
 @pytest.fixture
@@ -39,8 +40,8 @@ def forget_compilations():
 
 
 def compile_as_on_a_gpu(monkeypatch):
-    def make_step(network, optimizer, settings, *, fixed_shapes, may_compile):
-        return (step.CompiledStep if may_compile else step.TrainingStep)(network, optimizer, settings)
+    def make_step(task, network, optimizer, settings, *, fixed_shapes, may_compile):
+        return (step.CompiledStep if may_compile else step.TrainingStep)(task, network, optimizer, settings)
 
     monkeypatch.setattr(fit, "make_step", make_step)
     monkeypatch.setattr(fit, "LEAST_STEPS_TO_COMPILE", 0)
@@ -52,9 +53,9 @@ def test_without_a_c_compiler_it_trains_uncompiled_and_says_so(folder, clicks, m
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     with torch._inductor.config.patch({"cpp.cxx": (str(tmp_path / "no-compiler"),)}):
         assert folder.train("train.device=cpu").outcome == "trained"
-    line = next(entry["result"] for entry in folder.registry.run(2).steps if entry["title"] == "Training")
+    line = next(entry.result for entry in folder.registry.run(2).steps if entry.title == "Training")
     assert "uncompiled, because torch.compile failed (No working C++ compiler found" in line
-    assert "compiler" in folder.load().bundle.manifest.lineage["device"]["compile_fault"]
+    assert "compiler" in folder.load().bundle.manifest.lineage.device.compile_fault
     assert (folder.load(version=2).predict(clicks(50)) == folder.load(version=1).predict(clicks(50))).all()
 
 
@@ -65,12 +66,12 @@ def test_a_backward_pass_that_cannot_be_compiled_leaves_no_trace_in_the_weights(
     def failing(graph, inputs):
         raise RuntimeError("Failed to find C compiler. Please specify via CC environment variable.")
 
-    eager = Trainer(SHAPE, SETTINGS, examples, examples)
+    eager = Trainer(CLICK, SHAPE, SETTINGS, examples, examples)
     list(eager.epochs())
     backend = aot_autograd(fw_compiler=lambda graph, inputs: make_boxed_func(graph), bw_compiler=failing)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     compile_as_on_a_gpu(monkeypatch)
-    trainer = Trainer(SHAPE, SETTINGS, examples, examples)
+    trainer = Trainer(CLICK, SHAPE, SETTINGS, examples, examples)
     list(trainer.epochs())
     assert trainer.device.compile_fault == "Failed to find C compiler"
     torch.testing.assert_close(trainer.state()["network"], eager.state()["network"], rtol=0, atol=0)
@@ -83,8 +84,8 @@ def test_compiled_autodis_has_the_float32_gradients_of_the_eager_step(examples, 
     batch = next(Feed(examples, 1, 300, torch.device("cpu")).in_order())
     gradients = []
     for kind in (step.TrainingStep, step.CompiledStep):
-        trainer = Trainer(SHAPE, SETTINGS, examples, examples)
-        taken = kind(trainer._network, trainer._optimizer, SETTINGS)
+        trainer = Trainer(CLICK, SHAPE, SETTINGS, examples, examples)
+        taken = kind(CLICK, trainer._network, trainer._optimizer, SETTINGS)
         taken.find_gradients(batch)
         assert taken.compile_fault is None
         gradients.append({name: weight.grad for name, weight in taken.network.numeric.named_parameters()})
@@ -108,7 +109,7 @@ def test_adam_takes_the_steps_of_torchs_optimizer():
 def test_a_step_is_compiled_only_if_an_epoch_is_long_enough(examples, monkeypatch, least_steps, expected):
     compile_as_on_a_gpu(monkeypatch)
     monkeypatch.setattr(fit, "LEAST_STEPS_TO_COMPILE", least_steps)
-    assert isinstance(Trainer(SHAPE, SETTINGS, examples, examples)._step, step.CompiledStep) == expected
+    assert isinstance(Trainer(CLICK, SHAPE, SETTINGS, examples, examples)._step, step.CompiledStep) == expected
 
 
 BARE_HOST = """

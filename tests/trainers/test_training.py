@@ -7,16 +7,17 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from shapes import shape_of
 from sklearn.metrics import roc_auc_score
 
 from adloom.features.rows import Examples, Ragged, Rows
 from adloom.infra.errors import AdloomError
-from adloom.trainers.loop import feed, muon, priors
-from adloom.trainers.loop.priors import Prior
-from adloom.trainers.loop.tables import TouchedRows
-from adloom.trainers.models.network import build_network
-from adloom.trainers.models.shape import Shape
-from adloom.trainers.settings import Architecture, Backbone, NumericEmbedding, SegmentForm
+from adloom.trainers.loop import feed, muon
+from adloom.trainers.models.click import ClickNetwork
+from adloom.trainers.settings import Backbone, NumericEmbedding, SegmentForm
+from adloom.trainers.tables import priors
+from adloom.trainers.tables.id_tables import IdTables
+from adloom.trainers.tables.priors import Prior
 
 EMBEDDINGS, BACKBONES = get_args(NumericEmbedding), get_args(Backbone)
 
@@ -74,7 +75,7 @@ def test_down_sampled_negatives_still_give_calibrated_scores(folder, clicks):
     folder.model(clicks(20_000)).train("train.negative_rate=0.2")
     fresh = clicks(20_000, seed=1)
     assert folder.load().predict(fresh).mean() == pytest.approx(fresh["y"].mean(), rel=0.06)
-    assert folder.load().bundle.manifest.epochs[0]["rows"] < 0.6 * 16_000
+    assert folder.load().bundle.manifest.epochs[0].rows < 0.6 * 16_000
 
 
 def test_rows_count_by_their_weight(folder, clicks):
@@ -102,12 +103,12 @@ def test_training_stops_early_and_goes_on_through_the_validation_rows(folder, cl
 
 
 def test_touched_row_penalties_add_up_to_plain_l2_and_spare_other_rows():
-    table, ids = torch.nn.Embedding(4, 3), torch.tensor([0, 0, 0, 1, 2, 2])
+    table, ids = IdTables(torch.randn(4, 3)), torch.tensor([0, 0, 0, 1, 2, 2])
     before, counts = table.weight.detach().clone(), torch.tensor([3.0, 1, 2, 5])
-    optimizer = TouchedRows(table, rate=0.1, prior=Prior([4], 7.0, counts.device), shares=1 / counts)
+    table.start_training(rate=0.1, prior=Prior([4], 7.0, counts.device), shares=1 / counts)
     upstream = torch.randn(6, 3)
-    (table(ids) * upstream).sum().backward()
-    optimizer.step()
+    (table.lookup(ids) * upstream).sum().backward()
+    table.step()
     for row in range(3):
         each = upstream[ids == row] + 7 * before[row] / counts[row]
         assert torch.allclose(each.sum(0), upstream[ids == row].sum(0) + 7 * before[row], atol=1e-5)
@@ -135,14 +136,15 @@ def test_the_fused_table_step_is_the_plain_one(bags):
     results = []
     for fused in (True, False):
         torch.manual_seed(0)
-        table = torch.nn.EmbeddingBag(30, 21, mode="sum") if bags else torch.nn.Embedding(30, 21)
-        rows = TouchedRows(table, 0.1, Prior([10, 20], 5.0, torch.device("cpu")), torch.rand(30))
+        table = IdTables(torch.randn(30, 21))
+        table.start_training(rate=0.1, prior=Prior([10, 20], 5.0, torch.device("cpu")), shares=torch.rand(30))
+        rows = table.optimizer
         rows.fused, rows.squares[7] = fused, torch.inf
         for _ in range(5):
             ids, starts = torch.randint(30, (50,)), torch.tensor([0, 4, 4, 30])
-            output = table(ids, starts, torch.randn(50)) if bags else table(ids.view(10, 5))
+            output = table.lookup_sums(ids, starts, torch.randn(50)) if bags else table.lookup(ids.view(10, 5))
             (output * torch.randn_like(output)).sum().backward()
-            rows.step()
+            table.step()
         results.append([table.weight, rows.squares, rows.prior.information])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
 
@@ -186,11 +188,12 @@ def test_a_damaged_bundle_never_loads(folder, clicks, file):
         folder.load()
 
 
-def test_a_bundle_from_a_newer_release_says_so(folder, clicks):
+@pytest.mark.parametrize(("number", "words"), [(99, "newer adloom"), (1, "too old")])
+def test_a_bundle_of_an_unknown_format_says_so(folder, clicks, number, words):
     folder.model(clicks(300)).train()
     path = folder.bundle_folder(1) / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
-    with pytest.raises(AdloomError, match="newer adloom"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": number}))
+    with pytest.raises(AdloomError, match=words):
         folder.load()
 
 
@@ -222,7 +225,7 @@ def test_muon_follows_torchs_own_in_either_precision(monkeypatch, shape, bfloat1
 
 def test_the_dense_part_of_the_click_network_traces_as_one_graph_with_the_same_gradients():
     """What the CUDA path compiles, as far as a CPU can tell."""
-    network = build_network(Shape(Architecture("deepfm", 4), ("x",), (8,), (5,), 0, 1))
+    network = ClickNetwork(shape_of("deepfm", 4, buckets=[8], categorical=[5]))
     numeric, keyed = torch.rand(300, 1), torch.randn(300, 1, 5, requires_grad=True)
     compiled = torch.compile(network.dense, backend="aot_eager", fullgraph=True)
     ours, plain = (torch.autograd.grad(dense(numeric, keyed).sum(), keyed)[0] for dense in (compiled, network.dense))

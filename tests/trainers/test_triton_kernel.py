@@ -10,15 +10,15 @@ pytest.importorskip("triton", reason="only CUDA builds of torch bring Triton")
 
 INTERPRETED = """
 import torch
-from adloom.trainers.loop.priors import Prior
-from adloom.trainers.loop.table_kernel_gpu import update_rows
-from adloom.trainers.loop.tables import EPSILON, TouchedRows
+from adloom.trainers.tables.adagrad import EPSILON, Occurrences, RowAdagrad
+from adloom.trainers.tables.kernel_gpu import update_rows
+from adloom.trainers.tables.priors import Prior
 
 for width, fields in [(1, 1), (17, 5), (70, 5)]:
     states = []
     for with_triton in (True, False):
         torch.manual_seed(0)
-        rows = TouchedRows(torch.nn.Embedding(60, width), 0.1, Prior([20, 40], 5.0, "cpu"), torch.rand(60))
+        rows = RowAdagrad(torch.randn(60, width), rate=0.1, prior=Prior([20, 40], 5.0, "cpu"), shares=torch.rand(60))
         rows.squares[7] = torch.inf
         for count in (5, 205):
             ids = (60 ** torch.rand(count) - 1).long()
@@ -27,7 +27,7 @@ for width, fields in [(1, 1), (17, 5), (70, 5)]:
             if with_triton:
                 update_rows(0.1, EPSILON, rows.weight.data, *touched, *state, fields=fields)
             else:
-                rows._plain(*touched)
+                rows._update_with_torch(Occurrences(*touched))
         states.append([rows.weight, *state])
     torch.testing.assert_close(*states, rtol=1e-4, atol=1e-5)
 """
@@ -35,7 +35,7 @@ for width, fields in [(1, 1), (17, 5), (70, 5)]:
 COMPILED = """
 import triton
 from triton.backends.compiler import GPUTarget
-from adloom.trainers.loop import table_kernel_gpu as module
+from adloom.trainers.tables import kernel_gpu as module
 
 constants = {"width": 1098, "block": module.BLOCK, "columns": module.COLUMNS, "precision": module.PRECISION}
 types = {"ids": "*i64", "sources": "*i64", "count": "i32", "fields": "i32", "rate": "fp32", "epsilon": "fp32"}

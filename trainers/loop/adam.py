@@ -21,20 +21,19 @@ class Adam:
 
     def step(self) -> None:
         """Update the weights that have a gradient."""
-        states = zip(self._weights, self._means, self._squares, self._steps, strict=True)
-        moved = [(weight, weight.grad, *state) for weight, *state in states if weight.grad is not None]
+        moved = [index for index, weight in enumerate(self._weights) if weight.grad is not None]
         if not moved:
             return
-        weights, gradients, means, squares, steps = (list(tensors) for tensors in zip(*moved, strict=True))
+        weights = [self._weights[index] for index in moved]
         # The fused kernel gives each 65,536 weights one block of a GPU, and so leaves most of the card idle.
         compiled = torch.compiler.is_compiling()
         adamw(
-            weights,
-            gradients,
-            means,
-            squares,
-            [],
-            steps,
+            params=weights,
+            grads=[weight.grad for weight in weights if weight.grad is not None],
+            exp_avgs=[self._means[index] for index in moved],
+            exp_avg_sqs=[self._squares[index] for index in moved],
+            max_exp_avg_sqs=[],
+            state_steps=[self._steps[index] for index in moved],
             fused=not compiled,
             foreach=compiled,
             capturable=compiled or weights[0].is_cuda,

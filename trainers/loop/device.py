@@ -54,7 +54,7 @@ def probe_gpu(*, card_expected: bool) -> Device:
 
 
 def first_sentence(problem: object) -> str:
-    """The start of one of torch's errors or warnings, which run to many lines."""
+    """Give the start of one of torch's errors or warnings, which run to many lines."""
     lines = str(problem).strip().splitlines() or [type(problem).__name__]
     return lines[0].split(". ")[0].rstrip(".")
 

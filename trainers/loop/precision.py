@@ -2,8 +2,10 @@
 
 import torch
 
+from ..torch_private import cpu_has_bfloat16
+
 
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return cpu_has_bfloat16()

@@ -1,4 +1,4 @@
-"""One optimizer step: eager on a CPU, and captured as one graph on CUDA, where it may be compiled first."""
+"""One optimizer step. It is eager on a CPU. On a GPU it is captured as one graph, and may be compiled first."""
 
 import math
 import warnings
@@ -7,12 +7,13 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..models.click import ClickNetwork
 from ..models.inputs import Inputs
 from ..models.network import Network
-from ..settings import Training
+from ..settings import ResolvedTraining
+from ..tasks.task import Task
+from ..torch_private import cause_of_compile_error, copy_each
 from . import workers
 from .device import first_sentence
 from .feed import Batch
@@ -23,19 +24,19 @@ COMPILE_OPTIONS: dict[str, Any] = {"combo_kernels": True}  # small independent k
 WARM_UP_STEPS = 3  # before a capture, so that compilation and the optimizer's state are done with
 
 
-def summed_loss(logits: Tensor, batch: Batch) -> Tensor:
-    """Log loss, summed over rows and labels."""
-    return nn.functional.binary_cross_entropy_with_logits(logits.float(), batch.targets, batch.weights, reduction="sum")
-
-
 class TrainingStep:
+    """The plain step: forward, backward, update."""
+
     compile_fault: str | None = None  # why a step that was to be compiled is not
 
-    def __init__(self, network: Network, optimizer: Optimizer, settings: Training) -> None:
-        self.network, self.optimizer, self.device = network, optimizer, network.bias.device
-        self.mixed = has_bfloat16(self.device)
+    def __init__(self, task: Task, network: Network, optimizer: Optimizer, settings: ResolvedTraining) -> None:
+        self.network = network
+        self.optimizer = optimizer
+        self._task_loss = task.loss
+        self._device_type = network.bias.device.type
+        self._uses_bfloat16 = has_bfloat16(network.bias.device)
         # Dropping negatives multiplies the odds by 1/rate. Allowing for that here keeps the network calibrated.
-        self.shift = -math.log(settings.negative_rate)
+        self._logit_shift = -math.log(settings.negative_rate)
 
     def __call__(self, batch: Batch) -> None:
         self.find_gradients(batch)
@@ -45,26 +46,25 @@ class TrainingStep:
         self.loss(self.network, batch.inputs, batch).backward()
 
     def loss(self, forward: Callable[..., Tensor], inputs: tuple[Any, ...], batch: Batch) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed, cache_enabled=False):
+        with torch.autocast(self._device_type, torch.bfloat16, enabled=self._uses_bfloat16, cache_enabled=False):
             logits = forward(*inputs)
-        return summed_loss(logits + self.shift, batch)
+        return self._task_loss((logits + self._logit_shift).float(), batch.targets, batch.weights)
 
 
 class CompiledStep(TrainingStep):
-    """Compiles a click network's dense part and its update, for full batches. If that fails, it goes on uncompiled.
+    """Compiles the network's dense part and its update, for full batches. If that fails, it goes on uncompiled.
 
     Evaluation and short batches stay eager, which spares a compilation for each of their shapes.
     """
 
-    def __init__(self, network: ClickNetwork, optimizer: Optimizer, settings: Training) -> None:
-        super().__init__(network, optimizer, settings)
+    def __init__(self, task: Task, network: Network, optimizer: Optimizer, settings: ResolvedTraining) -> None:
+        super().__init__(task, network, optimizer, settings)
         self._batch_size = settings.batch_size
-        self._clicks = network
         self._compile = cache(_compile)  # on first use, since that can fail too
 
     def __call__(self, batch: Batch) -> None:
         if len(batch.targets) != self._batch_size:
-            TrainingStep.find_gradients(self, batch)
+            super().find_gradients(batch)
             self.optimizer.step()
             return
         self.find_gradients(batch)
@@ -73,12 +73,12 @@ class CompiledStep(TrainingStep):
     def find_gradients(self, batch: Batch) -> None:
         def compiled() -> None:
             numeric, ids, lists = batch.inputs
-            keyed = self._clicks.embed_keys(ids, lists)
+            keyed = self.network.embed_keys(ids, lists)
             # The autocast is inside what is compiled. Around it, it would reach the backward pass of float32 layers.
-            self._compile(self.loss)(self._clicks.dense, (numeric, keyed), batch).backward()
+            self._compile(self.loss)(self.network.dense, (numeric, keyed), batch).backward()
 
         if not self._succeeds(compiled):
-            self.network.zero_grad()  # the backward pass is compiled last, and may have begun
+            self.optimizer.forget_gradients()  # the backward pass is compiled last, and may have begun
             super().find_gradients(batch)
 
     def _update_dense(self) -> None:
@@ -94,52 +94,67 @@ class CompiledStep(TrainingStep):
                 warnings.filterwarnings("ignore", "TensorFloat32")  # torch's advice would round AutoDis's products
                 compiled()
         except Exception as error:  # such as for want of a C compiler. Any other fault recurs in the eager step
-            self.compile_fault = first_sentence(getattr(error, "inner_exception", error))
+            self.compile_fault = first_sentence(cause_of_compile_error(error))
         return not self.compile_fault
 
 
 class CapturedStep:
-    """Replays a full batch's step as one CUDA graph: at these sizes, launches cost more than arithmetic."""
+    """Replays a full batch's step as one CUDA graph, because at these sizes launches cost more than arithmetic."""
 
     def __init__(self, step: TrainingStep, batch_size: int) -> None:
-        self.step, self.batch_size, self.warmed = step, batch_size, 0
-        self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-        self.static: Batch | None = None
+        self._step = step
+        self._batch_size = batch_size
+        self._warm_up_steps_left = WARM_UP_STEPS
+        self._graph = torch.cuda.CUDAGraph()
+        self._stream = torch.cuda.Stream()
+        self._graph_batch: Batch | None = None  # the tensors that the graph reads, once it is captured
 
     @property
     def compile_fault(self) -> str | None:
-        return self.step.compile_fault
+        return self._step.compile_fault
 
     def __call__(self, batch: Batch) -> None:
-        if len(batch.targets) != self.batch_size:
-            self.step(batch)
-        elif self.static is not None:
-            self.static.inputs.ids.copy_(batch.inputs.ids)
-            torch._foreach_copy_(_floats(self.static), _floats(batch))  # one launch, for tensors of one type
-            self.graph.replay()
-        elif self.warmed < WARM_UP_STEPS:
-            self.warmed += 1
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.step(batch)
-            torch.cuda.current_stream().wait_stream(self.stream)
+        if len(batch.targets) != self._batch_size:
+            self._step(batch)
+        elif self._graph_batch is not None:
+            self._graph_batch.inputs.ids.copy_(batch.inputs.ids)
+            copy_each(_floats(self._graph_batch), _floats(batch))
+            self._graph.replay()
+        elif self._warm_up_steps_left:
+            self._warm_up(batch)
         else:
-            numeric, targets, weights = (tensor.clone() for tensor in _floats(batch))
-            self.static = Batch(Inputs(numeric, batch.inputs.ids.clone()), targets, weights)
-            with torch.cuda.graph(self.graph, stream=self.stream):
-                self.step(self.static)
-            self.graph.replay()  # a capture records the step without running it
+            self._capture(batch)
+            self._graph.replay()  # a capture records the step without running it
+
+    def _warm_up(self, batch: Batch) -> None:
+        """Take an ordinary step, on the stream that the capture will use."""
+        self._warm_up_steps_left -= 1
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            self._step(batch)
+        torch.cuda.current_stream().wait_stream(self._stream)
+
+    def _capture(self, batch: Batch) -> None:
+        numeric, targets, weights = (tensor.clone() for tensor in _floats(batch))
+        self._graph_batch = Batch(Inputs(numeric, batch.inputs.ids.clone()), targets, weights)
+        with torch.cuda.graph(self._graph, stream=self._stream):
+            self._step(self._graph_batch)
 
 
 def make_step(
-    network: Network, optimizer: Optimizer, settings: Training, *, fixed_shapes: bool, may_compile: bool
+    task: Task,
+    network: Network,
+    optimizer: Optimizer,
+    settings: ResolvedTraining,
+    *,
+    fixed_shapes: bool,
+    may_compile: bool,
 ) -> TrainingStep | CapturedStep:
-    assert settings.batch_size
-    if not (network.bias.is_cuda and fixed_shapes and workers.count() == 1):
-        return TrainingStep(network, optimizer, settings)
-    if may_compile and isinstance(network, ClickNetwork):
-        return CapturedStep(CompiledStep(network, optimizer, settings), settings.batch_size)
-    return CapturedStep(TrainingStep(network, optimizer, settings), settings.batch_size)
+    """Choose the fastest step that the device and the network allow."""
+    if not (network.bias.is_cuda and network.can_capture and fixed_shapes and workers.count() == 1):
+        return TrainingStep(task, network, optimizer, settings)
+    step_class = CompiledStep if may_compile and network.can_compile else TrainingStep
+    return CapturedStep(step_class(task, network, optimizer, settings), settings.batch_size)
 
 
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,22 +6,24 @@ from .probability import sigmoid
 from .scored import Scored
 
 FALSE_RATES = np.linspace(0, 1, 41) ** 2  # denser where the curve bends
-LOGIT_STEP, LOGIT_REACH = 0.5, 12
+LOGIT_STEP = 0.5  # the width of a calibration bin
+LARGEST_LOGIT = 12
+CALIBRATION_BINS = int(2 * LARGEST_LOGIT / LOGIT_STEP) + 1
 FEWEST_ROWS = 50  # in a point of the calibration plot
 
 
 def curves(scored: Scored) -> dict[str, list[float]]:
-    """The ROC curve is the mean of the labels' curves. Calibration pools all labels."""
-    true_rates, bins = [], int(2 * LOGIT_REACH / LOGIT_STEP) + 1
-    rows, predicted, observed = np.zeros((3, bins))
+    """Compute both plots. The ROC curve is the mean of the labels' curves, and calibration pools all labels."""
+    true_rates = []
+    rows, predicted, observed = np.zeros((3, CALIBRATION_BINS))
     for logits, truth in scored.each_label():
-        if truth.any() and not truth.all() and np.isfinite(logits).all():
-            negatives = np.sort(logits[~truth])
-            cuts = negatives[np.round((1 - FALSE_RATES) * (len(negatives) - 1)).astype(int)]
-            true_rates.append(1 - np.searchsorted(np.sort(logits[truth]), cuts, "right") / truth.sum())
-            place = ((logits.clip(-LOGIT_REACH, LOGIT_REACH) + LOGIT_REACH) / LOGIT_STEP).astype(int)
-            for total, weights in ((rows, None), (predicted, sigmoid(logits)), (observed, truth)):
-                total += np.bincount(place, weights, bins)
+        if truth.all() or not truth.any() or not np.isfinite(logits).all():
+            continue
+        true_rates.append(_true_rates(logits, truth))
+        bins = ((logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT) + LARGEST_LOGIT) / LOGIT_STEP).astype(int)
+        rows += np.bincount(bins, minlength=CALIBRATION_BINS)
+        predicted += np.bincount(bins, weights=sigmoid(logits), minlength=CALIBRATION_BINS)
+        observed += np.bincount(bins, weights=truth, minlength=CALIBRATION_BINS)
     if not true_rates:
         return {}
     shown = rows >= FEWEST_ROWS
@@ -31,3 +33,11 @@ def curves(scored: Scored) -> dict[str, list[float]]:
         "predicted": (predicted[shown] / rows[shown]).tolist(),
         "observed": (observed[shown] / rows[shown]).tolist(),
     }
+
+
+def _true_rates(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Give one label's true positive rate at each of `FALSE_RATES`."""
+    negatives = np.sort(logits[~truth])
+    positives = np.sort(logits[truth])
+    cuts = negatives[np.round((1 - FALSE_RATES) * (len(negatives) - 1)).astype(int)]
+    return 1 - np.searchsorted(positives, cuts, "right") / len(positives)

@@ -43,21 +43,30 @@ class AutoDis(nn.Module):
         init_scale: float = 0.01,
     ) -> None:
         super().__init__()
-        sizes = [buckets] * fields if isinstance(buckets, int) else list(buckets)
-        given = temperature if isinstance(temperature, Sequence) else [temperature] * fields
-        taus = [t or (PAPER_TEMPERATURE if paper else 2 / (h - 1) ** 2) for t, h in zip(given, sizes, strict=True)]
+        field_buckets = [buckets] * fields if isinstance(buckets, int) else list(buckets)
+        asked = temperature if isinstance(temperature, Sequence) else [temperature] * fields
+        temperatures = [
+            tau or _default_temperature(count, paper=paper) for tau, count in zip(asked, field_buckets, strict=True)
+        ]
         self.paper = paper
-        self.chosen = {"weighted_average": 0, "max": 1, "top_k_sum": min([top_k, *sizes])}[aggregation]
+        # How many buckets a hard choice takes. 0 means the softmax's weighted average.
+        self.hard_choices = {"weighted_average": 0, "max": 1, "top_k_sum": min([top_k, *field_buckets])}[aggregation]
 
-        size, bucket = (torch.tensor(sizes).view(fields, 1, 1), torch.arange(max(sizes, default=2)).view(1, -1, 1))
-        self.register_buffer("centres", bucket / (size - 1), persistent=False)  # (fields, H, 1)
-        self.register_buffer("temperature", torch.tensor(taus).view(fields, 1, 1), persistent=False)
-        self.register_buffer("padding", torch.where(bucket < size, 0.0, -1e30), persistent=False)
+        # Fields with fewer buckets are padded to the largest H, and `padding` gives those buckets no weight.
+        most_buckets = max(field_buckets, default=2)
+        counts = torch.tensor(field_buckets).view(fields, 1, 1)
+        bucket = torch.arange(most_buckets).view(1, -1, 1)
+        exists = bucket < counts  # (fields, H, 1), as are `centres`, `padding`, `stride`, `slope` and `offset`
+        self.register_buffer("centres", bucket / (counts - 1), persistent=False)
+        self.register_buffer("temperature", torch.tensor(temperatures).view(fields, 1, 1), persistent=False)
+        self.register_buffer("padding", torch.where(exists, 0.0, -1e30), persistent=False)
+        self.register_buffer("stride", exists * STRIDE / counts, persistent=False)
+
         self.slope = nn.Parameter(torch.randn_like(self.centres) * (0.01 if paper else 0))  # the paper's w
         self.offset = None if paper else nn.Parameter(torch.zeros_like(self.centres))
-        self.own = nn.Parameter(torch.randn(fields, bucket.numel(), dim) * init_scale)
+        # Each meta-embedding is its own part plus the running sum of the steps. Both are (fields, H, dim).
+        self.own = nn.Parameter(torch.randn(fields, most_buckets, dim) * init_scale)
         self.steps = None if paper else nn.Parameter(torch.randn_like(self.own) * init_scale)
-        self.register_buffer("stride", (bucket < size) * STRIDE / size, persistent=False)
         self.missing = nn.Parameter(torch.randn(fields, dim) * init_scale)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -68,24 +77,31 @@ class AutoDis(nn.Module):
             return torch.where(x.isnan().unsqueeze(-1), self.missing, present.transpose(0, 1))
 
     def meta_embeddings(self) -> Tensor:
-        """(fields, H, dim)."""
+        """Give each bucket's vector, as (fields, H, dim)."""
         if self.steps is None:
             return self.own
-        climbed = (self.steps * self.stride).cumsum(1)
-        return self.own + climbed - climbed[:, -1:] / 2
+        running_sum = (self.steps * self.stride).cumsum(1)
+        return self.own + running_sum - running_sum[:, -1:] / 2  # the last term centres the sum on zero
 
     def weights(self, x: Tensor) -> Tensor:
         """(batch, fields) -> (fields, H, batch). The batch comes last, where the softmax vectorizes best."""
         if self.offset is None:
-            slope, offset = self.slope / self.temperature, self.padding  # eq. 5
+            slope = self.slope / self.temperature  # eq. 5
+            offset = self.padding
         else:
             slope = 2 * self.centres / self.temperature + self.slope
             offset = self.offset - self.centres.square() / self.temperature + self.padding
         logits = torch.addcmul(offset, slope, x.t().contiguous().unsqueeze(1))
-        if self.chosen:
-            hard = torch.zeros_like(logits).scatter(1, logits.topk(self.chosen, dim=1).indices, 1.0)
+        if self.hard_choices:
+            hard = torch.zeros_like(logits).scatter(1, logits.topk(self.hard_choices, dim=1).indices, 1.0)
             if not self.training:
                 return hard
             soft = logits.softmax(1)
             return hard + (soft - soft.detach())  # a hard choice has no gradient, so it borrows the soft one's
-        return (logits - logits.detach().amax(1, keepdim=True)).clamp(min=LOWEST_LOGIT).softmax(1)  # eq. 6
+        below_largest = logits - logits.detach().amax(1, keepdim=True)
+        return below_largest.clamp(min=LOWEST_LOGIT).softmax(1)  # eq. 6
+
+
+def _default_temperature(buckets: int, *, paper: bool) -> float:
+    """Choose τ so that a value's weights are a bell curve whose standard deviation is one bucket."""
+    return PAPER_TEMPERATURE if paper else 2 / (buckets - 1) ** 2

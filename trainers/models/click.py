@@ -1,49 +1,63 @@
-"""The click network: one embedding table for all keyed fields, a numeric embedding, and a backbone."""
+"""The click network: id tables for the keyed fields, an embedding for the numeric ones, and a backbone over both."""
 
 from importlib import import_module
 
 import torch
 from torch import Tensor, nn
 
+from ..tables.id_tables import IdTables
 from .inputs import Bag, look_up
+from .network import Network
 from .numeric import numeric_embedding
 from .shape import Shape
+from .user_backbone import UserBackbone
+
+TABLE_INIT_SCALE = 1e-3
 
 
-class ClickNetwork(nn.Module):
+class ClickNetwork(Network):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        settings = shape.architecture
-        assert settings.dim
-        fields, ids = len(shape.numeric) + len(shape.vocabularies), sum(shape.vocabularies)
-        module = import_module(f".backbones.{settings.backbone}", __package__)
-        self.backbone = module.Backbone(fields, settings.dim, settings)
-        # A row is an embedding, followed by its first-order weight if the backbone is wide.
-        self.dim, width = settings.dim, settings.dim + self.backbone.wide
-        self.wide_scale = settings.wide_scale or 1.0  # bundles of format 1 have none
-        self.table = nn.Embedding(ids, width, _weight=torch.empty(ids, width).normal_(0, 1e-3))
-        self.numeric = numeric_embedding(settings, shape.numeric, shape.buckets, width) if shape.numeric else None
+        self.backbone = _build_backbone(shape)
+        # A user's code may branch on its data, which a CUDA graph cannot replay.
+        self.can_capture = self.can_compile = shape.code is None
+        self.dim = shape.architecture.dim
+        self.wide_scale = shape.architecture.wide_scale
+        # A field's vector is its embedding, followed by its first-order weight if the backbone is wide.
+        width = self.dim + 1 if self.backbone.wide else self.dim
+        self.table = IdTables(torch.empty(shape.ids, width).normal_(0, TABLE_INIT_SCALE))
+        self.numeric = numeric_embedding(shape, dim=width) if shape.numeric else None
         self.bias = nn.Parameter(torch.zeros(1))
 
     def forward(self, numeric: Tensor, ids: Tensor, lists: tuple[Bag, ...] = ()) -> Tensor:
-        """Logits, (batch, 1)."""
+        """Compute the logits, as (batch, 1)."""
         return self.dense(numeric, self.embed_keys(ids, lists))
 
     def embed_keys(self, ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
-        """One vector for each categorical field and each list, as (batch, keyed fields, width)."""
-        keyed, items = look_up(self.table, ids, lists)
-        for vectors, bag in zip(items, lists, strict=True):
-            total = keyed.new_zeros(ids.shape[0], vectors.shape[1]).index_add(0, bag.row_of_item(), vectors)
-            pooled = total * bag.offsets.diff().clamp(min=1).rsqrt().unsqueeze(1)  # so length does not set the scale
+        """Give one vector for each categorical field and each list, as (batch, keyed fields, width)."""
+        keyed, list_items = look_up(self.table, ids, lists)
+        for items, bag in zip(list_items, lists, strict=True):
+            sums = keyed.new_zeros(ids.shape[0], items.shape[1]).index_add(0, bag.row_of_item(), items)
+            lengths = bag.offsets.diff().clamp(min=1)
+            pooled = sums * lengths.rsqrt().unsqueeze(1)  # so that a list's length does not set its scale
             keyed = torch.cat([keyed, pooled.unsqueeze(1)], dim=1)
         return keyed
 
     def dense(self, numeric: Tensor, keyed: Tensor) -> Tensor:
-        """All that follows the table: the part that can be compiled."""
+        """Compute all that follows the tables: (batch, numeric fields) and `embed_keys`' result -> (batch, 1)."""
         fields = keyed if self.numeric is None else torch.cat([self.numeric(numeric), keyed], dim=1)
         if not self.backbone.wide:
             return self.backbone(fields).float() + self.bias
         embeddings, first_order = fields.split([self.dim, 1], dim=2)
-        return self.backbone(embeddings.contiguous()).float() + torch.add(
-            self.bias, first_order.sum(1), alpha=self.wide_scale
-        )
+        deep = self.backbone(embeddings.contiguous()).float()
+        wide = torch.add(self.bias, first_order.sum(1), alpha=self.wide_scale)
+        return deep + wide
+
+
+def _build_backbone(shape: Shape) -> nn.Module:
+    settings = shape.architecture
+    fields = len(shape.fields)
+    if shape.code:
+        return UserBackbone(settings.backbone, shape.code, fields=fields, dim=settings.dim, options=settings.options)
+    module = import_module(f".backbones.{settings.backbone}", __package__)
+    return module.Backbone(fields, settings.dim, settings)

@@ -6,21 +6,21 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ..torch_private import onednn_linear
+
 FIRST_LAYER_GAIN = 4.0  # L2 keeps embeddings small, and the usual start would take epochs to make up for that
 MANY_ROWS = 512  # oneDNN compiles a kernel for each batch size, which smaller batches do not repay
 _ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """x·Wᵀ + b. In float32 torch calls MKL, which leaves AMD's AVX-512 unused. oneDNN is then twice as fast."""
-    if (
-        x.shape[0] >= MANY_ROWS
-        and not torch.is_grad_enabled()
-        and x.is_cpu
-        and x.dtype == torch.float32
-        and _ONEDNN_PAYS
-    ):
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    """Compute x·Wᵀ + b, for many rows by oneDNN.
+
+    In float32 torch calls MKL, which leaves AMD's AVX-512 unused. oneDNN is then twice as fast.
+    """
+    is_scoring_many_rows = x.shape[0] >= MANY_ROWS and not torch.is_grad_enabled()
+    if is_scoring_many_rows and x.is_cpu and x.dtype == torch.float32 and _ONEDNN_PAYS:
+        return onednn_linear(x, weight, bias)
     return nn.functional.linear(x, weight, bias)
 
 
@@ -42,15 +42,17 @@ class Logit(nn.Linear):
 
 
 def hidden_layers(widths: Sequence[int], dropout: float) -> nn.Sequential:
-    """From `widths[0]` inputs to `widths[-1]` outputs, with a ReLU after each layer."""
+    """Build layers from `widths[0]` inputs to `widths[-1]` outputs, with a ReLU after each layer."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
-        layers += [Linear(inputs, outputs), nn.ReLU(inplace=True), *([nn.Dropout(dropout)] if dropout else [])]
+        layers += [Linear(inputs, outputs), nn.ReLU(inplace=True)]
+        if dropout:
+            layers.append(nn.Dropout(dropout))
     if layers:
         layers[0].get_parameter("weight").data *= FIRST_LAYER_GAIN
     return nn.Sequential(*layers)
 
 
 def mlp(widths: Sequence[int], dropout: float) -> nn.Sequential:
-    """Hidden layers, and then one logit."""
+    """Build hidden layers that end in one logit."""
     return nn.Sequential(*hidden_layers(widths, dropout), Logit(widths[-1]))

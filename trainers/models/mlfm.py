@@ -15,6 +15,7 @@ torch.Size([32, 7])
 import torch
 from torch import Tensor, nn
 
+from ..tables.id_tables import IdTables
 from .inputs import Bag, all_ids, look_up
 from .layers import linear
 
@@ -47,27 +48,36 @@ class MLFM(nn.Module):
         init_scale: float = 0.03,
     ) -> None:
         super().__init__()
-        self.groups, self.rank, self.frozen = groups, rank, None
-        self.bias = nn.Parameter(torch.zeros(labels))
-        self.linear = nn.EmbeddingBag(ids, labels, mode="sum", _weight=torch.zeros(ids, labels))
-        self.vector_linear = nn.Parameter(torch.zeros(vectors * dim, labels))
-        self.table = nn.Embedding(ids, dim, _weight=torch.randn(ids, dim) * init_scale) if interactions else None
+        self.groups = groups
+        self.rank = rank
+        self.pair_scale = LIST_PAIR_SCALE if lists else 1.0
+        self.frozen: Tensor | None = None  # (labels, terms), once the weights are fixed
 
-        single, total = vectors + fields, vectors + fields + lists * groups
-        first, second = torch.triu_indices(total, total)
-        kept = (first < second) | (first >= single)  # only a list has pairs inside one field
-        self.register_buffer("pairs", (first * total + second)[kept], persistent=False)
-        self.scale = LIST_PAIR_SCALE if lists else 1.0
+        self.bias = nn.Parameter(torch.zeros(labels))
+        self.linear = IdTables(torch.zeros(ids, labels))  # each id's own part of w
+        self.vector_linear = nn.Parameter(torch.zeros(vectors * dim, labels))
+        self.table = IdTables(torch.randn(ids, dim) * init_scale) if interactions else None  # v
+
+        single_fields = vectors + fields
+        all_fields = single_fields + lists * groups
+        first, second = torch.triu_indices(all_fields, all_fields)
+        is_pair = (first < second) | (first >= single_fields)  # only a list has pairs inside one field
+        # Each pair's place in a flattened (fields, fields) matrix.
+        self.register_buffer("pairs", (first * all_fields + second)[is_pair], persistent=False)
         if interactions:
             self.shared = nn.Parameter(torch.zeros(dim, labels))  # a
-            self.strength = nn.Parameter(
-                torch.randn(labels, total, rank) * 0.1 if rank else torch.zeros(len(self.pairs), labels)
-            )
+            strength = torch.randn(labels, all_fields, rank) * 0.1 if rank else torch.zeros(len(self.pairs), labels)
+            self.strength = nn.Parameter(strength)  # u in the lightweight form, and otherwise r
 
     def forward(self, ids: Tensor, lists: tuple[Bag, ...] = (), vectors: Tensor | None = None) -> Tensor:
         """ids (batch, fields) and vectors (batch, vectors, dim) -> logits (batch, labels)."""
-        first_order, terms = self._first_order(ids, lists), [] if vectors is None else [vectors.flatten(1)]
-        terms += [] if self.table is None else self._pooled(self.table, ids, lists, vectors)
+        first_order = self._first_order(ids, lists)
+        # Everything else is a vector of terms that all labels share, times one matrix.
+        terms = []
+        if vectors is not None:
+            terms.append(vectors.flatten(1))
+        if self.table is not None:
+            terms += self._sums_and_pairs(self.table, ids, lists, vectors)
         if not terms:
             return first_order + self.bias
         if self.frozen is None:  # mixed precision would round a bias that is inside the product
@@ -75,51 +85,62 @@ class MLFM(nn.Module):
         return linear(torch.cat(terms, dim=1), self.frozen, self.bias).add_(first_order)
 
     def pair_weights(self) -> Tensor:
-        """r, as (pairs, labels)."""
+        """Give r, as (pairs, labels)."""
         if not self.rank:
-            return self.strength * self.scale
-        return (self.strength @ self.strength.transpose(1, 2)).flatten(1).index_select(1, self.pairs).t() * self.scale
+            return self.strength * self.pair_scale
+        products = self.strength @ self.strength.transpose(1, 2)  # (labels, fields, fields)
+        return products.flatten(1).index_select(1, self.pairs).t() * self.pair_scale
 
     def freeze(self) -> None:
-        """For scoring with weights that will not change."""
+        """Compute the terms' matrix once and for all, to score with weights that will not change."""
         self.frozen = self._term_weights().t().contiguous()
 
     def _term_weights(self) -> Tensor:
-        """(terms, labels): of the embedded fields, of Σ v_i·x_i, and of the pairs."""
-        return torch.cat([self.vector_linear, *([] if self.table is None else [self.shared, self.pair_weights()])])
+        """Give the (terms, labels) weights: of the embedded fields, of Σ v_i·x_i, and of the pairs."""
+        weights: list[Tensor] = [self.vector_linear]
+        if self.table is not None:
+            weights += [self.shared, self.pair_weights()]
+        return torch.cat(weights)
 
     def _first_order(self, ids: Tensor, lists: tuple[Bag, ...]) -> Tensor:
+        """Sum each id's own weights times its value, as (batch, labels)."""
         batch, fields = ids.shape
         if not fields and len(lists) == 1:
-            return self.linear(lists[0].ids, lists[0].offsets[:-1], lists[0].weights)
-        starts, weights, used = [torch.arange(batch, device=ids.device) * fields], [], ids.numel()
+            (bag,) = lists
+            return self.linear.lookup_sums(bag.ids, bag.offsets[:-1], bag.weights)
+        # In one lookup, each row has a bag for its categorical fields and one for each list.
+        starts = [torch.arange(batch, device=ids.device) * fields]
+        earlier_ids = ids.numel()
         for bag in lists:
-            starts.append(bag.offsets[:-1] + used)
-            weights.append(bag.weights)
-            used = used + bag.ids.shape[0]
-        values = torch.cat([self.bias.new_ones(ids.numel()), *weights]) if lists else None
-        sums = self.linear(all_ids(ids, lists), torch.cat(starts), values)
+            starts.append(bag.offsets[:-1] + earlier_ids)
+            earlier_ids += bag.ids.shape[0]
+        values = torch.cat([self.bias.new_ones(ids.numel()), *(bag.weights for bag in lists)]) if lists else None
+        sums = self.linear.lookup_sums(all_ids(ids, lists), torch.cat(starts), values)
         return sums.unflatten(0, (len(starts), -1)).sum(0) if lists else sums
 
-    def _pooled(
-        self, table: nn.Embedding, ids: Tensor, lists: tuple[Bag, ...], vectors: Tensor | None
+    def _sums_and_pairs(
+        self, table: IdTables, ids: Tensor, lists: tuple[Bag, ...], vectors: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Σ v_i·x_i, as (batch, dim), and Σ <v_i, v_j>·x_i·x_j over i < j in each pair of fields, as (batch, pairs)."""
-        batch = ids.shape[0]
-        single, items = look_up(table, ids, lists)
-        fields = [single if vectors is None else torch.cat([vectors, single], dim=1)]
-        own = [single.new_zeros(fields[0].shape[:2])] if lists else []  # Σ ‖v_i·x_i‖² inside each field
-        for weighted, bag in zip(items, lists, strict=True):
-            slot, slots = bag.row_of_item() * self.groups + bag.ids % self.groups, batch * self.groups
-            sums = weighted.new_zeros(slots, weighted.shape[1]).scatter_add_(
-                0, slot[:, None].expand_as(weighted), weighted
-            )
-            squares = weighted.new_zeros(slots).index_add_(0, slot, torch.linalg.vector_norm(weighted, dim=1).square())
-            fields.append(sums.unflatten(0, (-1, self.groups)))
-            own.append(squares.view(-1, self.groups))
-        filled = [part for part in fields if part.shape[1]] or fields
-        pooled = filled[0] if len(filled) == 1 else torch.cat(filled, dim=1)  # joining one part would copy it
-        products = pooled @ pooled.transpose(1, 2)
+        """Give Σ v_i·x_i, as (batch, dim), and Σ <v_i, v_j>·x_i·x_j in each pair of fields, as (batch, pairs)."""
+        categorical, list_items = look_up(table, ids, lists)
+        single = categorical if vectors is None else torch.cat([vectors, categorical], dim=1)
+        field_sums = [single]  # each (batch, some fields, dim)
+        field_squares = [categorical.new_zeros(single.shape[:2])] if lists else []  # each (batch, some fields)
+        for items, bag in zip(list_items, lists, strict=True):
+            sums, squares = self._by_group(items, bag)
+            field_sums.append(sums)
+            field_squares.append(squares)
+        parts = [part for part in field_sums if part.shape[1]] or field_sums
+        pooled = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)  # joining one part would copy it
+        products = pooled @ pooled.transpose(1, 2)  # (batch, fields, fields)
         if lists:  # ‖Σ v‖² counts each inner pair twice, and each feature with itself
-            products.diagonal(dim1=1, dim2=2).sub_(torch.cat(own, dim=1)).mul_(0.5)
+            products.diagonal(dim1=1, dim2=2).sub_(torch.cat(field_squares, dim=1)).mul_(0.5)
         return pooled.sum(1), products.flatten(1).index_select(1, self.pairs)
+
+    def _by_group(self, items: Tensor, bag: Bag) -> tuple[Tensor, Tensor]:
+        """Deal a list's (items, dim) into groups. Give Σ v·x, (batch, groups, dim), and Σ ‖v·x‖², (batch, groups)."""
+        slots = (bag.offsets.shape[0] - 1) * self.groups
+        slot_of_item = bag.row_of_item() * self.groups + bag.ids % self.groups
+        sums = items.new_zeros(slots, items.shape[1]).scatter_add_(0, slot_of_item[:, None].expand_as(items), items)
+        squares = items.new_zeros(slots).index_add_(0, slot_of_item, torch.linalg.vector_norm(items, dim=1).square())
+        return sums.unflatten(0, (-1, self.groups)), squares.view(-1, self.groups)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..settings import Architecture
 from .autodis import AutoDis
+from .shape import Shape
 
 LEVELS = 256
 
@@ -36,7 +36,8 @@ class Buckets(nn.Module):
         self.vectors = nn.Parameter(torch.randn(int(bounds[-1]), dim) * init_scale)
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.embedding((x + 1).nan_to_num().long() + self.starts, self.vectors)
+        buckets = (x + 1).nan_to_num().long()  # 0 is missing
+        return nn.functional.embedding(buckets + self.starts, self.vectors)
 
 
 class Tabulated(nn.Module):
@@ -50,12 +51,14 @@ class Tabulated(nn.Module):
 
     def __init__(self, embedding: nn.Module, fields: int) -> None:
         super().__init__()
-        self.embedding, self.frozen = embedding, None
-        levels = torch.cat([torch.arange(LEVELS) / (LEVELS - 1), torch.tensor([torch.nan])])
+        self.embedding = embedding
+        self.frozen: Tensor | None = None  # ((LEVELS + 1) × fields, dim), once the weights are fixed
+        levels = torch.cat([torch.arange(LEVELS) / (LEVELS - 1), torch.tensor([torch.nan])])  # the last is missing
         self.register_buffer("grid", levels.unsqueeze(1).repeat(1, fields), persistent=False)
         self.register_buffer("starts", torch.arange(fields), persistent=False)
 
     def freeze(self) -> None:
+        """Embed every level once and for all, to score with weights that will not change."""
         self.frozen = self.embedding(self.grid).flatten(0, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -63,20 +66,29 @@ class Tabulated(nn.Module):
         if self.frozen is None and x.shape[0] <= LEVELS:
             return self.embedding(levels / (LEVELS - 1))
         table = self.embedding(self.grid).flatten(0, 1) if self.frozen is None else self.frozen
-        rows = torch.add(self.starts, levels.nan_to_num(LEVELS).long(), alpha=x.shape[1])
+        fields = x.shape[1]
+        rows = torch.add(self.starts, levels.nan_to_num(LEVELS).long(), alpha=fields)  # field + level × fields
         # The gradient of `gather` is a parallel scatter, which is several times faster than that of a lookup.
-        return table.gather(0, rows.view(-1, 1).expand(-1, table.shape[1])).unflatten(0, (-1, x.shape[1]))
+        return table.gather(0, rows.view(-1, 1).expand(-1, table.shape[1])).unflatten(0, (-1, fields))
 
 
-def numeric_embedding(
-    architecture: Architecture, names: Sequence[str], buckets: Sequence[int], dim: int, init_scale: float = 0.01
-) -> nn.Module:
-    kind = architecture.numeric_embedding
-    if kind == "norm":
-        return Norm(len(names), dim, init_scale)
-    if kind not in ("autodis", "autodis_paper"):
+def numeric_embedding(shape: Shape, *, dim: int, init_scale: float = 0.01) -> nn.Module:
+    """Build the embedding that `model.numeric_embedding` names, for all numeric fields."""
+    settings = shape.architecture
+    fields = len(shape.numeric)
+    buckets = [shape.buckets[name] for name in shape.numeric]
+    if settings.numeric_embedding == "norm":
+        return Norm(fields, dim, init_scale)
+    if settings.numeric_embedding not in ("autodis", "autodis_paper"):
         return Buckets(buckets, dim, init_scale)
-    temperatures = [architecture.field_temperature.get(name, architecture.temperature) for name in names]
-    aggregation, paper = architecture.aggregation, kind == "autodis_paper"
-    autodis = AutoDis(len(names), dim, buckets, temperatures, aggregation, architecture.top_k, paper, init_scale)
-    return autodis if paper else Tabulated(autodis, len(names))
+    autodis = AutoDis(
+        fields,
+        dim,
+        buckets=buckets,
+        temperature=[settings.field_temperature.get(name, settings.temperature) for name in shape.numeric],
+        aggregation=settings.aggregation,
+        top_k=settings.top_k,
+        paper=settings.numeric_embedding == "autodis_paper",
+        init_scale=init_scale,
+    )
+    return autodis if autodis.paper else Tabulated(autodis, fields)

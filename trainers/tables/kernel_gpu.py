@@ -1,5 +1,7 @@
 # pyright: reportMissingImports=false, reportArgumentType=false
-"""The step of `TouchedRows` on a GPU, as two Triton kernels. CUDA builds of torch bring Triton with them.
+# ruff: noqa: ANN001, ANN202
+# Triton reads annotations as instructions, so its kernels have none.
+"""The step of `RowAdagrad` on a GPU, as two Triton kernels. CUDA builds of torch bring Triton with them.
 
 A common id occurs thousands of times in a batch, and atomic additions to one address wait for each other. So each
 block takes its occurrences from one field, adds up those of the same id, and writes once for each id.
