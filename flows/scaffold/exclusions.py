@@ -7,9 +7,9 @@ import polars as pl
 
 from ...features.settings.source import TimeRange
 from ...features.sources.periods import HOUR_US, instant, microseconds
-from ...features.validation.missing_days import DAY, days_between, find_gaps, habitual_gaps, most_missing
+from ...features.validation.missing_days import DAY
 from ...features.validation.strays import FEW, find_strays
-from ...features.validation.times import JUDGED, rows_by_day
+from ...features.validation.times import gaps_refused_at_first, rows_by_day
 
 
 def ranges_to_exclude(census: pl.DataFrame) -> list[TimeRange] | None:
@@ -48,17 +48,9 @@ def _first_stray_days(census: pl.DataFrame, excluded: list[TimeRange]) -> tuple[
 
 
 def _first_missing_days(census: pl.DataFrame, excluded: list[TimeRange]) -> tuple[date, date] | None:
-    """Give the first gap that a source's first check refuses."""
-    rows = rows_by_day(census)
-    oldest, newest = min(rows), max(rows)
-    since = max(day for day in rows if day == oldest or newest - day >= JUDGED)
-    spans = [(max(start.date(), oldest), min(end.date() - DAY, newest)) for start, end in excluded]
-    gaps = list(find_gaps(rows, {day for span in spans for day in days_between(*span)}, since))
-    habitual = habitual_gaps(gaps, newest)
-    for gap in gaps:
-        if gap not in habitual and gap.missing > most_missing(gap, habitual):
-            return gap.first, gap.last
-    return None
+    """Give the first and the last day of the oldest gap that a source's first check would refuse."""
+    gaps = gaps_refused_at_first(census, excluded)
+    return (gaps[0].first, gaps[0].last) if gaps else None
 
 
 def _without(census: pl.DataFrame, time_range: TimeRange) -> pl.DataFrame:
