@@ -37,7 +37,7 @@ def retrain_and_ship(run: Run, engines: Engines, step: Wrap) -> RunReport:
     fingerprint = step(fingerprint_of)(run.model)
     if known_outcome := step(look_for_changes)(run.model, run.record, fingerprint):
         return known_outcome
-    rivals = rivals_of(run.model)
+    rivals = step(rivals_of)(run.model)
     parts = prepare(run, rivals, step)
     step(materialize)(run.model.project, run.model.views)
     challenger = train(run, parts, fingerprint, on_ray(run.model, engines), step)
@@ -101,7 +101,7 @@ def prepare(run: Run, stored: list[Version], step: Wrap = plain) -> Parts:
 def train(run: Run, parts: Parts, fingerprint: str, backend: Backend, step: Wrap = plain) -> Version:
     """Encode the rows, fit a network, and register it as a new version."""
     dataset = step(encode)(run.model, run.scratch, parts, backend.mapper)
-    checkpoints = checkpoints_of(run.model, run.record, dataset, fingerprint)
+    checkpoints = step(checkpoints_of)(run.model, run.record, dataset, fingerprint)
     bundle = step(fit)(run.scratch, dataset, backend, checkpoints)
     return step(register)(run.model, run.scratch, run.record, bundle, parts, fingerprint)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...infra.ray_tasks import Mapper
 from ...infra.threads import thread_map
 from ...trainers.job import TrainingJob, run_job
-from ...trainers.loop.fit import Epoch
+from ...trainers.summary import Epoch
 from ..engines.owner import Engines
 from .retention import work_key
 from .spec import ModelSpec
@@ -31,7 +31,7 @@ def on_ray(model: ModelSpec, engines: Engines) -> Backend:
         from ...trainers.ray_train import Cluster, run_job_on_ray
         from ...trainers.ray_worker import SMALL_BATCH
 
-        if (job.settings.batch_size or 0) <= SMALL_BATCH:  # training then leaves a core free
+        if job.settings.batch_size <= SMALL_BATCH:  # training then leaves a core free
             engines.start_serve()
         cluster = None
         if engines.addresses.cluster:

@@ -16,7 +16,7 @@ from ...infra.errors import Unreachable
 from ...infra.registry import Outcome, RunReport, Version, transitions
 from ...infra.registry.locks import MATERIALIZING
 from ...trainers.bundle import Bundle, bundle_of
-from ..engines.owner import Addresses
+from ..engines.addresses import Addresses
 from ..gate.verdict import Verdict
 from ..rollout import parity
 from ..rollout.feature_parity import check_features

@@ -13,6 +13,7 @@ from ...features.sources.places.window import empty_window
 from ...features.sources.reading import SourceFile
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...infra.errors import DataRefused
+from ...trainers.user_code.snapshot import code_digest
 from ..project.listings import list_events, list_rows, this_hour
 from ..project.present import frozen_present, newest_in, newest_of, present_of_run
 from .spec import ModelSpec
@@ -66,6 +67,7 @@ def fingerprint_of(model: ModelSpec) -> str:
     parts = [*source_files(model, period).values(), log_files(model, period)]
     paths = [file.path for files in parts for file in files]
     texts = [settings_affecting(Effect.VERSION, model.settings), repr(period)]
+    texts.append(code_digest(model.settings.model.backbone, model.workspace.root))
     for view in model.views_read.values():
         paths += [path for source in view.sources for path in list_files(source, model.workspace.root)]
         # A team's own Feast repository cannot be seen into, so it may always have changed.

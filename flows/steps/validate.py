@@ -20,6 +20,7 @@ from ...features.store.view_checks import refuse_view
 from ...features.validation.checks import CheckResult, class_checks, refusal, source_checks, table_of
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
+from ...features.validation.suites import save_suite
 from ...infra import progress
 from ...infra.errors import DataRefused
 from ...infra.registry import Version
@@ -95,7 +96,7 @@ def validate(
         for part, folder in folders.items():
             settle_labels(model, scratch, folder, log_folder, extra, is_source=part == TRAINING)
         rows = scan_snapshot(folders[TRAINING])
-        results += _judge_rows(model, scratch, rows, files[TRAINING], times, sets_baseline)
+        results += _judge_rows(model, scratch, rows, files[TRAINING], times, period, sets_baseline)
         _report(model, results, record, sets_baseline)
 
         stored = stored.scorable_on(model, scratch, recipe.derivation, summaries)
@@ -130,6 +131,7 @@ def _judge_rows(
     rows: pl.LazyFrame,
     files: list[SourceFile],
     times: TimeChecks,
+    period: Period,
     sets_baseline: bool,
 ) -> list[CheckResult]:
     """Check what the labelled rows hold, against the user's expectations and against the data that passed before."""
@@ -141,7 +143,9 @@ def _judge_rows(
     coverage = _feature_coverage(model, scratch, rows)
     columns = declared_columns(model)
     subject = f"model {model.name}"
-    results = judge_content(model.registry, subject, table, files, rows, columns, sets_baseline, checks, coverage)
+    results = judge_content(
+        model.registry, subject, table, files, rows, columns, sets_baseline, checks, coverage, until=period.end
+    )
     if sets_baseline and not refusal(results):
         times.accept()
     return results
@@ -164,6 +168,8 @@ def _report(model: ModelSpec, results: list[CheckResult], record: RunRecord | No
     if record:
         checks = [CheckRecord(**asdict(result.check), passed=result.passed) for result in results]
         model.registry.record_checks(record.id, checks)
+    if record or not model.project.is_overridden:  # the variants of `adloom compare` leave the model's suite alone
+        save_suite(model.workspace, "models", model.name, results, run=f"run-{record.id}" if record else "validate")
     progress.say_table(table_of(results))
     reason = refusal(results)
     if not reason:

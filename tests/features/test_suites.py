@@ -107,3 +107,8 @@ def test_only_the_newest_results_are_kept_and_equal_checks_stay_apart(folder):
     assert runs == {f"run-{run}" for run in range(3, KEPT_RESULTS + 3)}
     assert len(list((folder.root / ".adloom/gx/uncommitted/validations/models/m").iterdir())) == KEPT_RESULTS
     assert list(by_name(newest_result(context, "models.m"))) == ["rows (data)", "rows (data) #2"]
+
+
+def test_a_run_saves_its_models_checks(folder, clicks):
+    folder.model(clicks(500)).check()
+    assert newest_result(open_context(folder), "models.m").success

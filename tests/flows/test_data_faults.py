@@ -141,4 +141,4 @@ def test_files_named_for_the_holdout_never_train_even_inside_the_source_folder(f
     folder.model(clicks(1000), "data/train.parquet", split={"holdout": "data/test.parquet"})
     report = folder.train("source=data")
     assert report.metrics["rows"] == 500
-    assert folder.load().bundle.manifest.epochs[0]["rows"] < 1000
+    assert folder.load().bundle.manifest.epochs[0].rows < 1000

@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from adloom.flows.monitoring.alerting import staleness
+from adloom.flows.monitoring.staleness import staleness
 from adloom.flows.pipelines import quick_train
 from adloom.flows.steps.run import execute_run
 from adloom.infra.registry import Rollout, RunReport, tables, transitions

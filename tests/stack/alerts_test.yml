@@ -19,6 +19,10 @@ tests:
       - {series: 'adloom_saturated_requests_total{model="good"}', values: 64x20}
       - {series: 'adloom_requests_without_features_total{model="bad"}', values: 0+1x20}
       - {series: 'adloom_requests_without_features_total{model="good"}', values: 5x20}
+      - {series: 'adloom_champion_age_seconds{model="bad"}', values: 900x20}
+      - {series: 'adloom_champion_age_seconds{model="good"}', values: 900x20}
+      - {series: 'adloom_champion_max_age_seconds{model="bad"}', values: 800x20}
+      - {series: 'adloom_champion_max_age_seconds{model="good"}', values: 1000x20}
       - {series: 'adloom_alert{subject="bad",kind="drift"}', values: 1x20}
     promql_expr_test:
       - expr: count by (alertname, model) (ALERTS{alertstate="firing"})
@@ -30,4 +34,5 @@ tests:
           - {labels: '{alertname="AdloomSlow",model="bad"}', value: 1}
           - {labels: '{alertname="AdloomSaturated",model="bad"}', value: 1}
           - {labels: '{alertname="AdloomWithoutFeatures",model="bad"}', value: 1}
+          - {labels: '{alertname="AdloomStale",model="bad"}', value: 1}
           - {labels: '{alertname="AdloomAlert"}', value: 1}

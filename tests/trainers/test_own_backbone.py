@@ -88,7 +88,6 @@ def test_it_is_trained_gated_and_served_and_no_edit_changes_a_stored_version(fol
         folder.load(version=1)
 
 
-@pytest.mark.xfail(reason="the run's fingerprint does not include `code_digest` yet")
 def test_an_edit_changes_the_runs_fingerprint(folder, clicks):
     with_tower(folder, clicks(300)).train(), folder.train()
     folder.write("activations.py", TANH), folder.train()
