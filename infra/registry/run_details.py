@@ -4,7 +4,7 @@ The field names are the keys of the stored JSON, so renaming one needs a migrati
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +31,6 @@ class StepRecord:
     start: float  # seconds since the epoch
     seconds: float | None = None  # None while it runs
     result: str | None = None  # None while it runs, and if it failed
-
-    def __getitem__(self, name: str) -> Any:  # until every caller reads attributes
-        return getattr(self, name)
 
 
 @dataclass(frozen=True, kw_only=True)

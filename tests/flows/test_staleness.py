@@ -1,13 +1,17 @@
 """A champion's age is that of the newest row that it has learnt, wherever it shows."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
+from adloom.flows.monitoring.checkup import check_up
 from adloom.flows.monitoring.staleness import staleness
-from adloom.flows.operations.status import model_status
+from adloom.flows.operations.status import describe_status, model_status
 from adloom.flows.project.present import record_checked_newest
 from adloom.infra.registry import tables, transitions
+from adloom.infra.registry.alerts import open_alerts
 
 DAY = timedelta(days=1)
 LONG_AGO = datetime(2015, 6, 1, tzinfo=UTC)
@@ -31,6 +35,28 @@ def why_stale(folder):
 
 def age_in_days(folder):
     return model_status(folder.project, folder.registry, "m")["age_seconds"] / DAY.total_seconds()
+
+
+def test_a_champion_that_was_just_trained_on_old_rows_is_stale_everywhere(folder, clicks):
+    rows = clicks(2000).with_columns(t=pl.col("t").dt.offset_by("-11y"))
+    folder.model(rows, timestamp="t", schedule="@daily", train={"epochs": 2, "refit": False})
+    assert folder.ship().outcome == "promoted"
+    newest = folder.load().bundle.manifest.recipe.split.fitted_until
+    age = pytest.approx((datetime.now(UTC) - newest).total_seconds(), abs=600)
+    limit = (7 * DAY + (rows["t"].max().replace(tzinfo=UTC) - newest)).total_seconds()
+
+    status = model_status(folder.project, folder.registry, "m")
+    assert (status["newest_row"], status["age_seconds"], status["max_age_seconds"]) == (newest, age, limit)
+    assert status["stale"] and "days old, trained" in describe_status("m", status)
+    check_up(folder.project, folder.registry, "m")
+    (alert,) = open_alerts(folder.registry)
+    assert alert.kind == "stale" and f"no row after {newest:%F %H:%M}" in alert.message
+
+    metrics = dict(line.rsplit(" ", 1) for line in folder.client.get("/metrics").text.splitlines())
+    assert float(metrics['adloom_champion_age_seconds{model="m"}']) == age
+    assert float(metrics['adloom_champion_max_age_seconds{model="m"}']) == limit
+    assert re.search(r"newest row \d,\d{3}\.\d days old", folder.client.get("/").text)
+    assert f"{newest:%F %H:%M} UTC" in folder.client.get("/models/m").text
 
 
 @pytest.mark.parametrize(
