@@ -9,7 +9,6 @@ from ...infra.registry.alerts import close_alerts, deliver_alerts, raise_alert
 from ...infra.registry.records import Alert
 from ...infra.webhook import post_alert
 from ..project.settings import Project
-from .staleness import staleness as staleness
 
 BAD_OUTCOMES = ("refused", "rejected", "inconclusive", "rolled_back", "failed")
 
