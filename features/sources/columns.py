@@ -132,7 +132,7 @@ def input_columns(table: Table, views: dict[str, View], *, for_training: bool = 
     return field_columns(table, for_training=for_training) + lookup_keys
 
 
-def table_columns(table: Table, views: dict[str, View], label_kind: LabelKind | None = None) -> list[Column]:
+def table_columns(table: Table, views: dict[str, View], label_kind: LabelKind) -> list[Column]:
     """List what a row must bring to be trained on."""
     columns = input_columns(table, views, for_training=True)
     if table.label_column:
@@ -148,10 +148,9 @@ def table_columns(table: Table, views: dict[str, View], label_kind: LabelKind | 
     return columns
 
 
-def label_column(table: Table, label_kind: LabelKind | None = None) -> Column:
+def label_column(table: Table, label_kind: LabelKind) -> Column:
     """Describe the column that holds the label, for a table whose label does not come from a log."""
     assert isinstance(table.label, str)
-    label_kind = label_kind or ("sets" if table.task == "segments" else "binary")
     if label_kind == "sets":
         return Column(
             name=table.label,
