@@ -4,8 +4,6 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ..features.requests.rows import as_sent as as_sent
-
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 MAX_SCORES = 1_000_000  # rows × labels
