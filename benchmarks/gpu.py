@@ -37,7 +37,8 @@ LEVELS = 32  # buckets of each number, in the dense loop
 def generate(rows: int, seed: int) -> Examples:
     random = np.random.default_rng(seed)
     ids = (np.cumsum(SIZES) - SIZES + SIZES ** random.random((rows, len(SIZES))) - 1).astype(np.int32)
-    numbers, effects = random.random((rows, NUMBERS), np.float32), np.sin(ids * 12.9898)
+    numbers = random.random((rows, NUMBERS), np.float32)
+    effects = np.sin(ids * 12.9898)
     logits = (
         0.25 * np.sin(6 * numbers).sum(1) + 0.2 * effects.sum(1) + 0.3 * (effects[:, :4] * effects[:, 10:14]).sum(1)
     )
@@ -87,7 +88,8 @@ def ours(backbone: str, device: str, train: Examples, test: Examples, *, compile
 class DenseDeepFM(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        rows, width = int(SIZES.sum()) + NUMBERS * LEVELS, (NUMBERS + len(SIZES)) * DIM
+        rows = int(SIZES.sum()) + NUMBERS * LEVELS
+        width = (NUMBERS + len(SIZES)) * DIM
         self.table = nn.Embedding.from_pretrained(torch.randn(rows, DIM + 1) * 1e-3, freeze=False)
         layers = [part for inputs in (width, 400, 400) for part in (nn.Linear(inputs, 400), nn.ReLU())]
         self.deep = nn.Sequential(*layers, nn.Linear(400, 1))
@@ -114,14 +116,21 @@ def compiled_if_possible(model: nn.Module, ids: Tensor) -> Callable[[Tensor], Te
 
 
 def dense(device: str, train: Examples, test: Examples) -> Result:
-    """One table, dense Adam, bfloat16, and on a GPU torch.compile and a CUDA graph. Its AUC is of its better epoch."""
+    """Train the peer: one table, dense Adam, bfloat16, and on a GPU torch.compile and a CUDA graph.
+
+    Its scores are those of its better epoch.
+    """
 
     def bucketed(rows: Rows) -> Tensor:
         levels = (rows.numeric * LEVELS).astype(int) + SIZES.sum() + np.arange(NUMBERS) * LEVELS
         return torch.tensor(np.hstack([rows.categorical, levels]), device=device)
 
-    ids, clicks, cuda = bucketed(train.rows), torch.tensor(train.targets(1)[:, 0], device=device), device == "cuda"
-    model, batch, scores = DenseDeepFM().to(device), torch.arange(BATCH, device=device), []
+    cuda = device == "cuda"
+    ids = bucketed(train.rows)
+    clicks = torch.tensor(train.targets(1)[:, 0], device=device)
+    batch = torch.arange(BATCH, device=device)  # the rows of the next step, at an address that the graph holds
+    scores = []
+    model = DenseDeepFM().to(device)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True, capturable=cuda)
     ends = [time.perf_counter()]  # of the setup, and then of each epoch
     forward = compiled_if_possible(model, ids[batch]) if cuda else model
@@ -132,10 +141,12 @@ def dense(device: str, train: Examples, test: Examples) -> Result:
         optimizer.zero_grad()
 
     if cuda:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        graph = torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
-            step(), step(), step()
+            for _ in range(3):  # to warm up
+                step()
         with torch.cuda.graph(graph, stream=stream):
             step()
         step = graph.replay
@@ -158,8 +169,10 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000 if device == "cuda" else 200_000)
     parser.add_argument("--backbones", nargs="*", default=["deepfm"])
     arguments = parser.parse_args()
-    train, test = generate(arguments.rows, 0), generate(50_000, 1)
-    truth, results = test.targets(1)[:, 0] > 0, {"dense PyTorch": dense(device, train, test)}
+    train = generate(arguments.rows, seed=0)
+    test = generate(50_000, seed=1)
+    truth = test.targets(1)[:, 0] > 0
+    results = {"dense PyTorch": dense(device, train, test)}
     for name in arguments.backbones:
         results[f"adloom, {name}"] = ours(name, device, train, test, compiled=False)
         if device == "cuda":

@@ -16,9 +16,6 @@ class Epoch:
     validation_loss: float  # per row and label
     share_done: float  # of the whole training. It is a guess, since early stopping decides.
 
-    def __getitem__(self, name: str) -> float:  # until every caller reads attributes
-        return getattr(self, name)
-
 
 @dataclass(frozen=True)
 class Device:
