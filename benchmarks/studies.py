@@ -89,7 +89,9 @@ def embedding_figures(project: Path, name: str) -> Iterator[Figure]:
 def segment_peers(project: Path, name: str) -> Iterator[Variant]:
     """Each peer gets the rows that MLFM learns from: numbers as they are, and keys one-hot."""
     with prepared(project, name, []) as (_, parts, dataset), tempfile.TemporaryDirectory() as folder:
-        encoder = Encoder(fields=dataset.job.shape.fields, **safetensors.numpy.load_file(dataset.encoder))
+        encoder = Encoder(
+            fields=dataset.job.shape.fields, **safetensors.numpy.load_file(dataset.bundle_files / "encoder.safetensors")
+        )
         fields = dataset.recipe.fields
         train = scan_snapshot(parts.training).collect().vstack(scan_snapshot(parts.validation).collect())
         test = scan_snapshot(parts.holdout).collect()

@@ -19,6 +19,7 @@ import polars as pl
 from pydantic import field_validator
 
 from ..infra.settings import Section
+from .history.rule import HistoryRule
 from .requests.deriving import Deriver
 from .requests.reader import RequestReader
 from .settings import INPUT_KINDS, Fields, Table, View, all_fields, entity_columns
@@ -38,6 +39,7 @@ class Recipe(Section):
     table: Table
     views: dict[str, View]
     split: SplitRule
+    history: HistoryRule | None = None
     fitted_derivation: Derivation | None = None  # with the types that training saw. Bundle format 2 has none.
     ignored_columns: tuple[str, ...] | None = None  # the source's columns that a view's feature of that name replaced
 
@@ -120,8 +122,16 @@ class Recipe(Section):
 
     @property
     def fields(self) -> Fields:
-        """Everything that the network sees, by form."""
+        """What a row and its views bring to the network, by form."""
         return all_fields(self.table, self.views)
+
+    @property
+    def network_fields(self) -> Fields:
+        """Everything that the network sees: `fields`, and the history of their ids."""
+        fields = self.fields
+        if not self.history:
+            return fields
+        return fields.model_copy(update={"numeric": fields.numeric + self.history.columns})
 
     @property
     def inputs(self) -> dict[str, str]:

@@ -30,13 +30,19 @@ class SplitRule(Section):
     """How a version's rows were split. Its bundle keeps this, so that a later run knows which it has never seen."""
 
     by: Literal["time", "hash", "files"]
-    fitted_until: datetime | None = None  # by time: every later row is unseen
+    fitted_until: datetime | None = None  # by time: the network that the gate checks has seen no later row
+    learnt_until: datetime | None = None  # by time, if the holdout was learnt afterwards: its newest row
     key: Fields = Fields()  # by hash: the source's columns that decide a row's draw
     keeps_together: bool = False  # whether rows with the same key share a draw
     holdout_below: float = 0  # rows with a draw below this are unseen
     hash: str = HASH_NAME
     key_derivation: Derivation | None = None  # how the key is made, if not as the version makes its inputs
     stores_rows: bool = False  # whether the bundle has a hash of each row that it has learnt from
+
+    @property
+    def newest_learnt(self) -> datetime | None:
+        """The time of the newest row that the version serves with, if it was split by time."""
+        return self.learnt_until or self.fitted_until
 
     def key_columns(self, of_version: Derivation, current: Derivation) -> list[Column]:
         """Give the key's columns, as they are read from a source whose own derivation is `current`."""

@@ -55,13 +55,14 @@ def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> TrafficProfile:
     Inputs that only training has take their serving values, as they do in a request.
     """
     sample = with_constants(thinned(rows, PROFILE_ROWS), bundle.manifest.recipe.table)
-    raw = rows_of(sample, bundle.fields)
-    encoded = bundle.encoder.encode(raw)
+    fields = bundle.manifest.recipe.fields  # a request does not bring the history, so that is not watched
+    raw = rows_of(sample, fields)
+    encoded = bundle.encode(rows_of(sample, bundle.fields))
     edges = decile_edges(raw.numeric)
     spread = Spread(edges, bundle.encoder)
     for block in blocks(len(raw)):
         spread.add(raw[block], encoded[block], bundle.probabilities(encoded[block]))
-    histograms = dict(zip(bundle.fields.names, spread.fields.tolist(), strict=True))
+    histograms = dict(zip(fields.names, spread.fields.tolist(), strict=True))
     return TrafficProfile(edges=edges, fields=histograms, scores=spread.scores.tolist())
 
 

@@ -1,16 +1,17 @@
 """A training job: from shards to weights. The same function runs in this process and on a Ray Train worker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 
 from ..features.rows import Examples, open_shard
-from .bundle_files import WARM_STATE, WEIGHTS
+from .bundle_files import CHECKED_WEIGHTS, WARM_STATE, WEIGHTS
 from .checkpoints import Checkpoints
 from .loop.fit import Trainer
-from .loop.warm import StartingPoint
+from .loop.warm import StartingPoint, grown
 from .metrics.scored import Scored
 from .models.network import Network, blocks, predict_logits
 from .models.shape import Shape
@@ -18,6 +19,9 @@ from .settings import ResolvedTraining
 from .summary import Device, Epoch, JobSummary
 from .tasks import Task
 from .weights import save_network, save_tensors
+
+ID_SOURCES = "id-sources.npy"  # beside the newest rows: for each id, the one that its key had before
+NEWEST_RATE = 0.3  # times the learning rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +33,8 @@ class TrainingJob:
     validation: Path  # a shard
     finish: bool = True  # whether to learn from the validation rows too, at the end
     start: Path | None = None  # for a warm start, a folder that `write_starting_point` has filled
+    newest: Path | None = None  # a shard to learn last, after the network has been stored for the gate to check
+    newest_shape: Shape | None = None  # whose tables also have the ids that are new in those rows
     checkpoints: Checkpoints | None = None
     device: Device | None = None  # chosen beforehand for all of Ray's workers; otherwise the trainer chooses
 
@@ -55,9 +61,12 @@ def run_job(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> 
     network = trainer.finish() if job.finish else trainer.best_network()
 
     output.mkdir(parents=True, exist_ok=True)
-    save_network(network, output / WEIGHTS)
     if job.settings.warm_start:
         save_tensors(trainer.warm_state(), output / WARM_STATE)
+    if job.newest:
+        save_network(network, output / CHECKED_WEIGHTS)
+        network = _learn_newest(job, job.newest, network, trainer)
+    save_network(network, output / WEIGHTS)
     summary = JobSummary(
         epochs=tuple(trainer.progress.epochs),
         thresholds=thresholds,
@@ -65,6 +74,17 @@ def run_job(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> 
         resumed_in_epoch=resumed_in_epoch,
     )
     summary.write(output)
+
+
+def _learn_newest(job: TrainingJob, shard: Path, network: Network, trainer: Trainer) -> Network:
+    """Grow a finished network's tables by the new ids, and make one pass over the newest rows."""
+    assert job.newest_shape
+    start = grown(network, trainer.warm_state(), np.load(shard / ID_SOURCES))
+    # The dense layers have settled, and their optimizer starts anew, so the full rate would only shake them.
+    settings = replace(job.settings, optimizer="adam", learning_rate=job.settings.learning_rate * NEWEST_RATE)
+    rows = open_shard(shard)
+    last_pass = Trainer(job.task, job.newest_shape, settings, rows, rows[:0], start=start, device=trainer.device)
+    return last_pass.one_epoch()
 
 
 def write_starting_point(start: StartingPoint, folder: Path) -> None:

@@ -12,7 +12,7 @@ from ..infra.errors import AdloomError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder
 from ..infra.workspace import Workspace
-from .bundle_files import ENCODER, LEARNT_ROWS, MANIFEST, WARM_STATE, WEIGHTS
+from .bundle_files import ENCODER, MANIFEST, OPTIONAL_FILES, WEIGHTS
 from .lineage import Lineage
 from .models.shape import Shape
 from .older_formats import OLDEST_FORMAT, upgraded
@@ -36,6 +36,7 @@ class Manifest(BaseModel, frozen=True):
 
     recipe: Recipe
     shape: Shape
+    checked_table_sizes: dict[str, int] | None = None  # if it has learnt its holdout: the shape's, before it did
     training: ResolvedTraining
     labels: tuple[str, ...]
     thresholds: tuple[float, ...] = ()  # per label, fitted on validation rows
@@ -99,5 +100,5 @@ def _require_known_format(stored_format: int, folder: Path) -> None:
 
 
 def _checksum(folder: Path, manifest: bytes) -> str:
-    optional_files = [folder / name for name in (WARM_STATE, LEARNT_ROWS) if (folder / name).exists()]
+    optional_files = [folder / name for name in OPTIONAL_FILES if (folder / name).exists()]
     return fingerprint([folder / WEIGHTS, folder / ENCODER, *optional_files], manifest)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 DONE = "done"
 SMALL_BATCH = 1024  # rows. Up to this size, a worker trains on one thread
-FOLDERS = ("training", "validation", "start")  # the fields of a job that name a folder
+FOLDERS = ("training", "validation", "start", "newest")  # the fields of a job that name a folder
 
 
 @dataclass(frozen=True)

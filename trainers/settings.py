@@ -34,6 +34,7 @@ class DataSize:
     numeric_fields: int
     list_fields: int
     labels: int
+    has_history: bool = False
 
     @property
     def is_small(self) -> bool:

@@ -71,7 +71,7 @@ class Recipe:
         numeric = np.array([columns[name] for name in fields.numeric], np.float64).T
         keys = np.array([hash_keys(columns[name]) for name in fields.categorical]).T
         with torch.inference_mode():
-            logits = self.network(*Inputs.of(self.bundle.encoder.encode(Rows(numeric, keys))))
+            logits = self.network(*Inputs.of(self.bundle.encode(Rows(numeric, keys))))
         return {"scores": logits.sigmoid()[:, 0].tolist()}
 
 

@@ -28,6 +28,9 @@ class Split(Section):
 
     validation: Fraction | Duration | str = Field(default=0.1, union_mode="left_to_right")
     holdout: Fraction | Duration | str = Field(default=0.1, union_mode="left_to_right")
+    learn_holdout: bool = (
+        True  # whether a version that is split by time learns its holdout too, once that has judged it
+    )
 
     @property
     def names_files(self) -> bool:
@@ -97,6 +100,7 @@ class Table(Fields):
     weight: str | None = None  # a column with each row's weight
     training_only: dict[str, str] = Field(default_factory=dict)  # field -> its value when serving
     optional: Names = ()  # inputs that a request may leave out
+    history: bool = True  # whether a click model with a timestamp also gets the recent counts and rates of its ids
     split: Annotated[Split, DoesNotAffect(Effect.WARM_START)] = Split()
     expectations: Annotated[Expectations, AFFECTS_NOTHING_STORED] = ()
 

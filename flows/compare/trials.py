@@ -91,13 +91,13 @@ def run_variant(project: Path, name: str, title: str, overrides: Sequence[str], 
             settings = replace(job.settings, seed=job.settings.seed + seed)
             started = time.perf_counter()
             bundle = fit(scratch, replace(dataset, job=replace(job, settings=settings, finish=rows == "holdout")))
-            sizes = {key: tensor.numel() for key, tensor in bundle.network.state_dict().items()}
+            sizes = {key: tensor.numel() for key, tensor in bundle.checked.network.state_dict().items()}
             costs = {
                 "seconds": time.perf_counter() - started,
                 "parameters": sum(sizes.values()),
                 "numeric_parameters": sum(size for key, size in sizes.items() if key.startswith("numeric")),
             }
-            trials.append(evaluate(bundle, scan_snapshot(getattr(parts, rows))).metrics | costs)
+            trials.append(evaluate(bundle.checked, scan_snapshot(getattr(parts, rows))).metrics | costs)
             curves.append([epoch.validation_loss for epoch in bundle.manifest.epochs])
         step.result = f"{seeds} seed{'s' * (seeds > 1)}"
     return Variant(title, trials, curves)

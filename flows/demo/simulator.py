@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...trainers.metrics.probability import sigmoid
+from .campaigns import FATIGUE_DAYS, Campaigns, fatigue
 
 START = datetime(2026, 6, 1, tzinfo=UTC)
 DAYS = 14
@@ -30,20 +31,48 @@ class Profiles:
     interest: np.ndarray
 
 
-class Market:
-    """Every user has a profile from before the first day, and a new interest from some moment after it."""
+@dataclass(frozen=True)
+class Showings:
+    """Who was shown what and when, for each impression of a day."""
 
-    def __init__(self, users: int, ads: int, seed: int = 0) -> None:
-        self.seed, random = seed, np.random.default_rng(seed)
+    time: np.ndarray  # in microseconds since the first day began
+    user: np.ndarray
+    ad: np.ndarray
+
+
+class Market:
+    """Users and ads over some days.
+
+    Every user has a profile from before the first day, and a new interest from some moment after it. There are `ads`
+    that run throughout and never change. A `campaign_share` of the impressions goes to campaigns, which come and go.
+    """
+
+    def __init__(
+        self,
+        users: int,
+        ads: int,
+        seed: int = 0,
+        *,
+        days: int = DAYS,
+        campaign_share: float = 0.0,
+        campaigns_per_day: int = 12,
+    ) -> None:
+        self.seed = seed
+        self.days = days
+        random = np.random.default_rng(seed)
         self.age = random.integers(18, 76, users)
         self.income = np.round(random.lognormal(10.3 + 0.5 * np.sin((self.age - 18) / 57 * np.pi), 0.5), -2)
         self.visits = random.negative_binomial(1, 0.1, users)
         self.country = random.integers(len(COUNTRIES), size=users)
-        self.interests = random.integers(len(TOPICS), size=(2, users))
-        self.changed_at = random.integers(3 * DAYS * _DAY_US, size=users)  # a third change within the days simulated
-        self.category = random.integers(len(TOPICS), size=ads)
-        self.price = np.round(random.lognormal(3.5, 1, ads), 2)
-        self.appeal = random.normal(0, 0.5, ads)  # in no table: only the ad's id can tell it
+        self.interests = random.integers(len(TOPICS), size=(2, users))  # before and after the change
+        self.changed_at = random.integers(3 * days * _DAY_US, size=users)  # a third change within the days simulated
+
+        self.standing_ads = ads
+        self.campaign_share = campaign_share
+        self.campaigns = Campaigns(campaigns_per_day if campaign_share else 0, days, seed)
+        self.category = random.integers(len(TOPICS), size=ads + len(self.campaigns))
+        self.price = np.round(random.lognormal(3.5, 1, len(self.category)), 2)
+        self.appeal = random.normal(0, 0.5, ads)  # it is in no table, so only the ad's id can tell it
         self.local_taste = random.normal(0, 0.4, (len(COUNTRIES), len(SEGMENTS)))
         self.layout = random.normal(0, 0.3, (len(SLOTS), len(DEVICES))) + np.array([[0.5], [-0.5], [0]])
 
@@ -52,7 +81,7 @@ class Market:
         return Profiles(self.age[user], self.income[user], self.visits[user], self.country[user], interest)
 
     def users(self) -> pl.DataFrame:
-        changed = np.flatnonzero(self.changed_at < DAYS * _DAY_US)
+        changed = np.flatnonzero(self.changed_at < self.days * _DAY_US)
         user = np.concatenate([np.arange(len(self.age)), changed])
         time = np.concatenate([np.full(len(self.age), -_DAY_US), self.changed_at[changed]])
         who = self.profiles(user, time)
@@ -75,15 +104,16 @@ class Market:
         )
 
     def impressions(self, day: int, rows: int) -> tuple[pl.DataFrame, np.ndarray]:
-        """One day's log, and each row's true click probability."""
+        """Give one day's log, and each row's true click probability."""
         random = np.random.default_rng([self.seed, day])
-        time = day * _DAY_US + np.sort(random.integers(_DAY_US, size=rows))
-        user, ad = ((random.random(rows) ** 1.5 * size).astype(int) for size in (len(self.age), len(self.price)))
+        shown = self._showings(day, rows, random)
+        time, user, ad = shown.time, shown.user, shown.ad
         slot, device = random.integers(3, size=(2, rows))
-        bid, who = np.round(random.lognormal(-0.5, 0.6, rows), 2), self.profiles(user, time)
+        bid = np.round(random.lognormal(-0.5, 0.6, rows), 2)
+        who = self.profiles(user, time)
         probability = sigmoid(
             -2.9
-            + self.appeal[ad]
+            + self._appeal(day, shown)
             + self.layout[slot, device]
             + self.local_taste[who.country, self.category[ad]]
             + 1.3 * (who.interest == self.category[ad])
@@ -100,14 +130,37 @@ class Market:
             "slot": SLOTS[slot],
             "device": DEVICES[device],
         }
-        return pl.DataFrame(
-            log | {"bid": bid, "clicked": (random.random(rows) < probability).astype(np.int8)}
-        ), probability
+        clicked = (random.random(rows) < probability).astype(np.int8)
+        return pl.DataFrame(log | {"bid": bid, "clicked": clicked}), probability
+
+    def _showings(self, day: int, rows: int, random: np.random.Generator) -> Showings:
+        time = day * _DAY_US + np.sort(random.integers(_DAY_US, size=rows))
+        user = (random.random(rows) ** 1.5 * len(self.age)).astype(int)  # the power makes some more common
+        ad = (random.random(rows) ** 1.5 * self.standing_ads).astype(int)
+        if self.campaign_share:
+            is_campaign = random.random(rows) < self.campaign_share
+            ad[is_campaign] = self.standing_ads + self.campaigns.choose(time[is_campaign] / _DAY_US, random)
+        return Showings(time, user, ad)
+
+    def _appeal(self, day: int, shown: Showings) -> np.ndarray:
+        """Give each impression's logits that come from its ad's id, and from how often its user has seen that ad."""
+        if not self.campaign_share:
+            return self.appeal[shown.ad]
+        ads = len(self.category)
+        earlier_pairs = [np.zeros(0, int)]
+        for earlier_day in range(max(0, day - FATIGUE_DAYS), day):
+            # The same seed draws that day's showings again, so that no day needs to be kept.
+            earlier = self._showings(earlier_day, len(shown.ad), np.random.default_rng([self.seed, earlier_day]))
+            earlier_pairs.append(earlier.user * ads + earlier.ad)
+        loss = fatigue(shown.user * ads + shown.ad, np.concatenate(earlier_pairs))
+        appeal = np.concatenate([self.appeal, self.campaigns.appeal[:, day]])
+        return appeal[shown.ad] - loss * (shown.ad >= self.standing_ads)
 
     def memberships(self) -> tuple[pl.DataFrame, np.ndarray]:
         """Each user's segments at one moment, and the true (users, segments) probabilities."""
         random = np.random.default_rng([self.seed, 1 << 20])
-        user, time = (random.permutation(len(self.age)), np.sort(random.integers(DAYS * _DAY_US, size=len(self.age))))
+        user = random.permutation(len(self.age))
+        time = np.sort(random.integers(self.days * _DAY_US, size=len(self.age)))
         who = self.profiles(user, time)
         wealth = np.log(who.income) - 10.6
         logits = -2.6 + self.local_taste[who.country]

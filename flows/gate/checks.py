@@ -13,6 +13,7 @@ from .settings import GateSettings
 from .statistics import ALPHA, Estimate, holm
 
 LISTED = 5  # names in one message
+LARGEST_FALL = 0.25  # of the newest rows' AUC, as a share of the usual lead over chance
 MOST_PARTS = 50  # slices or labels that a verdict keeps, worst first
 
 
@@ -61,18 +62,9 @@ def calibration(evidence: Evidence, settings: GateSettings) -> Iterator[FindingR
 
 
 def logloss(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
-    comparison = evidence.comparison
-    if not comparison:
+    ratio = evidence.comparison and _log_loss_ratio(evidence, evidence.comparison)
+    if not ratio:
         return
-    groups, weights = evidence.of_rows(comparison.rows)
-    new_loss = np.zeros(len(weights))
-    old_loss = np.zeros(len(weights))
-    for _, new_logits, old_logits, truth in comparison.labels():
-        new_loss += log_losses(new_logits, truth) * weights
-        old_loss += log_losses(old_logits, truth) * weights
-    if not old_loss.any():
-        return
-    ratio = Estimate.of_ratio(new_loss, old_loss, groups)
     tolerance = settings.logloss_tolerance
     passed = ratio.lower <= 1 + tolerance
     message = f"Log loss is {ratio.value - 1:+.1%} ± {ratio.half_width:.1%} against the champion"
@@ -110,7 +102,37 @@ def slide(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]
     if gain and gains.rarer_class >= settings.min_positives:
         message = f"AUC is {gain.value:+.4f} ± {gain.half_width:.4f} against the last clear winner, "
         message += f"version {evidence.anchor.number}."
-        yield FindingRecord(check="slide", passed=gain.upper >= -settings.margin, message=message)
+        margin = settings.refresh_margin if evidence.is_refresh else settings.margin
+        yield FindingRecord(check="slide", passed=gain.upper >= -margin, message=message)
+
+
+def newest_rows(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    """Refuse to learn from new rows that cannot be predicted, as when their labels or ids are scrambled.
+
+    The champion does as badly on such rows, so no comparison with it would show the damage.
+    """
+    if not evidence.newest:
+        return
+    auc, rarer_class = evidence.challenger_auc_within(evidence.newest.rows)
+    if not auc or rarer_class < settings.min_positives:
+        return
+    usual = evidence.newest.usual_auc
+    passed = auc.upper >= usual - LARGEST_FALL * (usual - 0.5)
+    message = f"AUC is {auc.value:.4f} ± {auc.half_width:.4f} on the newest rows, where {usual:.4f} is usual."
+    if not passed:
+        message += " Their labels or ids may be damaged. If so, mend them, or leave them out with source.exclude."
+    yield FindingRecord(check="newest_rows", passed=passed, message=message)
+
+
+def shipped_weights(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
+    """Hold the network that will serve to the one that was checked. Learning the holdout must not have harmed it."""
+    if not evidence.shipped:
+        return
+    if ratio := _log_loss_ratio(evidence, Comparison(evidence.shipped, evidence.challenger, evidence.groups)):
+        tolerance = settings.logloss_tolerance
+        message = f"Learning the holdout has changed its log loss there by {ratio.value - 1:+.1%}"
+        passed = ratio.lower <= 1 + tolerance
+        yield FindingRecord(check="shipped_weights", passed=passed, message=f"{message} (tolerance {tolerance:.0%}).")
 
 
 def budgets(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
@@ -123,7 +145,7 @@ def budgets(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecor
         yield FindingRecord(check="max_scoring_ms", passed=milliseconds <= limit, message=message)
 
 
-CHECKS = (floor, leak, calibration, logloss, slices, labels, slide, budgets)
+CHECKS = (floor, leak, calibration, logloss, slices, labels, slide, newest_rows, shipped_weights, budgets)
 
 
 def calibration_of(evidence: Evidence, role: Literal["challenger", "champion"]) -> Estimate | None:
@@ -138,6 +160,17 @@ def calibration_of(evidence: Evidence, role: Literal["challenger", "champion"]) 
         predicted += sigmoid(logits) * weights
         actual += truth * weights
     return Estimate.of_ratio(predicted, actual, groups) if actual.any() else None
+
+
+def _log_loss_ratio(evidence: Evidence, comparison: Comparison) -> Estimate | None:
+    """Estimate the new version's log loss over the old one's."""
+    groups, weights = evidence.of_rows(comparison.rows)
+    new_loss = np.zeros(len(weights))
+    old_loss = np.zeros(len(weights))
+    for _, new_logits, old_logits, truth in comparison.labels():
+        new_loss += log_losses(new_logits, truth) * weights
+        old_loss += log_losses(old_logits, truth) * weights
+    return Estimate.of_ratio(new_loss, old_loss, groups) if old_loss.any() else None
 
 
 def _regressions(check: str, gains: Sequence[tuple[str, Estimate | None]], margin: float) -> FindingRecord:

@@ -86,10 +86,21 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class NewestRows:
+    """The holdout rows that came after all that the champion has learnt, from the last day at most."""
+
+    rows: np.ndarray  # (all rows,) bool
+    usual_auc: float  # of the model's recent versions, each on its own holdout
+
+
+@dataclass(frozen=True)
 class Evidence:
     challenger: Contender
     champion: Contender | None = None
     anchor: Contender | None = None  # the last version that won significantly, if that is not the champion
+    shipped: Contender | None = None  # the challenger as it will serve, if it went on to learn its holdout
+    is_refresh: bool = False  # whether the challenger has the champion's settings, and rows that are no older
+    newest: NewestRows | None = None
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
     slices: Sequence[tuple[str, np.ndarray]] = field(default_factory=list)  # a name, and its rows' indices
@@ -108,7 +119,10 @@ class Evidence:
 
     @cached_property
     def own_auc(self) -> MeasuredAuc:
-        scored = self.challenger.scored
+        return self.challenger_auc_within(self.challenger.scored.kept)
+
+    def challenger_auc_within(self, rows: np.ndarray) -> MeasuredAuc:
+        scored = self.challenger.scored.where(rows)
         groups = _renumbered(self.groups, scored.kept)
         total = AucSum()
         positives = 0

@@ -8,6 +8,7 @@ from ...infra.settings import Section
 
 class GateSettings(Section):
     margin: float = Field(default=0.002, gt=0, lt=0.5)  # the loss of AUC that a promotion must rule out
+    refresh_margin: float = Field(default=0.005, ge=0, lt=0.5)  # the loss of AUC that stops a refresh, if it is proven
     min_positives: int = Field(default=30, ge=2)  # rows of each class
     min_auc: float | None = Field(default=None, ge=0, le=1)
     max_auc: float = Field(default=0.99, ge=0.5, le=1)  # above this, a leak is likelier than a good model

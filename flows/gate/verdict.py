@@ -63,9 +63,9 @@ class Verdict:
 def decide(evidence: Evidence, settings: GateSettings) -> Verdict:
     """Judge the challenger: first whether it can be judged, then by each check, and last by its gain in AUC."""
     champion = evidence.champion.number if evidence.champion else None
-    for contender in filter(None, (evidence.challenger, evidence.champion)):
+    for contender in filter(None, (evidence.challenger, evidence.shipped, evidence.champion)):
         if not all(np.isfinite(logits).all() for logits in contender.scored.matrix):
-            outcome = "rejected" if contender is evidence.challenger else "inconclusive"
+            outcome = "inconclusive" if contender is evidence.champion else "rejected"
             return Verdict(outcome, [f"Some scores of version {contender.number} are not numbers."], champion)
 
     comparison = evidence.comparison
@@ -80,7 +80,10 @@ def decide(evidence: Evidence, settings: GateSettings) -> Verdict:
         reasons = failures or [f"There is no champion yet. {findings[0].message}"]
         return Verdict("rejected" if failures else "promoted", reasons, champion, auc=auc, findings=findings)
 
-    outcome, reasons = _judge_change(comparison, gain, failures, settings.margin)
+    if evidence.is_refresh:
+        outcome, reasons = _judge_refresh(comparison, gain, failures, settings.refresh_margin)
+    else:
+        outcome, reasons = _judge_change(comparison, gain, failures, settings.margin)
     score_ratio = _mean_score(comparison.new) / max(_mean_score(comparison.old), 1e-30)
     return Verdict(outcome, reasons, champion, auc=auc, gain=gain, findings=findings, score_ratio=score_ratio)
 
@@ -102,6 +105,20 @@ def _why_undecidable(evidence: Evidence, settings: GateSettings) -> str | None:
     if evidence.groups is not None and np.ptp(evidence.groups) == 0:
         return "Every holdout row is in one group, so its error cannot be measured. Choose a finer `group`."
     return None
+
+
+def _judge_refresh(
+    comparison: Comparison, gain: Estimate, failures: list[str], margin: float
+) -> tuple[GateOutcome, list[str]]:
+    """Promote unless there is evidence of harm, because keeping a champion that ages has a cost too."""
+    summary = _describe_gain(comparison, gain)
+    if gain.upper < -margin:
+        return "rejected", [f"{summary}: significantly worse.", *failures]
+    if failures:
+        return "rejected", failures
+    if gain.lower > 0:
+        return "promoted", [f"{summary}: better."]
+    return "promoted", [f"{summary}: a refresh with the same settings, and no sign of harm."]
 
 
 def _judge_change(

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import pairwise
+from statistics import median_low
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -36,6 +37,13 @@ class Schedule(Section):
             periods_so_far = (time - ANCHOR) // self.every
             return ANCHOR + (periods_so_far + 1) * self.every
         return self._next_by_the_clock(time)
+
+    def usual_gap(self) -> timedelta:
+        """Give the median time between two runs. It is the same whenever it is asked."""
+        times = [self.next_after(ANCHOR)]
+        while len(times) < 15:
+            times.append(self.next_after(times[-1]))
+        return median_low(later - earlier for earlier, later in pairwise(times))
 
     def longest_gap(self) -> timedelta:
         """Give the longest wait among the next few runs."""

@@ -26,7 +26,7 @@ def check_scores(
     recipe = bundle.manifest.recipe
     most_rows = max(1, MOST_COMPARED_SCORES // len(bundle.manifest.labels))
     sample = with_constants(sample.head(most_rows), recipe.table)
-    offline = bundle.probabilities(bundle.encoder.encode(rows_of(sample, bundle.fields)))  # (rows, labels)
+    offline = bundle.probabilities(bundle.encode(rows_of(sample, bundle.fields)))  # (rows, labels)
 
     features = [name for view in recipe.views.values() for name in view.names]
     rows = [_under_old_names(request, recipe.derivation.rename) for request in requests[: len(sample)]]

@@ -1,5 +1,7 @@
 """From split rows to a training job: fits the encoder, and writes encoded shards."""
 
+import shutil
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,18 +16,20 @@ from ...features.encoding.scales import SCALES, STAIRCASES, quantile
 from ...features.recipe import Recipe
 from ...features.rows import write_shard
 from ...features.settings import Fields
+from ...features.sources.columns import TIME, WEIGHT
 from ...features.sources.snapshot import count_rows, read_snapshot, scan_snapshot
 from ...infra import progress
 from ...infra.errors import DataRefused
 from ...infra.ray_tasks import Mapper
 from ...infra.threads import thread_map
-from ...trainers.bundle_files import ENCODER
+from ...trainers.bundle_files import CHECKED_ENCODER, ENCODER, HISTORY
 from ...trainers.evaluation import distinct_labels
 from ...trainers.job import TrainingJob
 from ...trainers.models.shape import Shape
 from ...trainers.settings import DataSize, ResolvedArchitecture, ResolvedTraining
 from ...trainers.tasks import Task, task_named
 from ...trainers.user_code.snapshot import take_snapshot
+from .newest_rows import encode_newest_rows
 from .scratch import Scratch
 from .spec import ModelSpec
 from .split import Parts
@@ -36,8 +40,8 @@ from .warm_start import WarmStart
 class Dataset:
     job: TrainingJob
     recipe: Recipe
-    encoder: Path  # the file of its arrays
     labels: tuple[str, ...]
+    bundle_files: Path  # a folder with the files of the bundle that training does not write, such as the encoder
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = th
     """Fit the encoder on the training rows, and write those and the validation rows as shards."""
     with progress.step("Encoding") as step:
         task = task_named(model.table.task)
-        fields = parts.recipe.fields
+        fields = parts.recipe.network_fields
         folder = scratch.fresh_folder("dataset")
         rows = scan_snapshot(parts.training)
         _require_features(model, rows)
@@ -64,7 +68,7 @@ def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = th
             start = folder / "start"
             plan = _plan_to_continue(parts.warm_start, rows, start)
         else:
-            plan = _plan_from_scratch(model, task, fields, rows)
+            plan = _plan_from_scratch(model, task, parts.recipe, rows)
         job = TrainingJob(
             task=task,
             shape=plan.shape,
@@ -75,18 +79,32 @@ def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = th
         )
 
         encode_frame = partial(examples_of, plan.encoder, fields, plan.labels)
-        write_shard(mapper(encode_frame, read_snapshot(parts.training)), job.training)
+        training = read_snapshot(parts.training)
+        if parts.recipe.history and not parts.warm_start:
+            training = _weighted_by_age(training, rows)
+        write_shard(mapper(encode_frame, training), job.training)
         write_shard(mapper(encode_frame, read_snapshot(parts.validation)), job.validation)
-        safetensors.numpy.save_file(plan.encoder.arrays(), folder / ENCODER)
+
+        bundle_files = scratch.fresh_folder("bundle-files")
+        encoders = {ENCODER: plan.encoder}
+        if parts.recipe.split.learnt_until:
+            newest = encode_newest_rows(parts, plan.encoder, plan.shape, plan.labels, folder / "newest", mapper)
+            job = replace(job, newest=newest.shard, newest_shape=newest.shape)
+            encoders = {CHECKED_ENCODER: plan.encoder, ENCODER: newest.encoder}
+        for name, encoder in encoders.items():
+            safetensors.numpy.save_file(encoder.arrays(), bundle_files / name)
+        if parts.history:
+            shutil.copyfile(parts.history, bundle_files / HISTORY)
 
         step.result = f"{len(fields.names)} fields, {plan.shape.ids:,} ids"
         if task.has_named_labels:
             step.result += f", {len(plan.labels):,} segments"
-    return Dataset(job=job, recipe=parts.recipe, encoder=folder / ENCODER, labels=plan.labels)
+    return Dataset(job=job, recipe=parts.recipe, labels=plan.labels, bundle_files=bundle_files)
 
 
-def _plan_from_scratch(model: ModelSpec, task: Task, fields: Fields, rows: pl.LazyFrame) -> _Plan:
+def _plan_from_scratch(model: ModelSpec, task: Task, recipe: Recipe, rows: pl.LazyFrame) -> _Plan:
     """Resolve the settings for these rows, which happens here and nowhere else, and fit a new encoder."""
+    fields = recipe.network_fields
     count = count_rows(rows)
     labels = task.label_names(distinct_labels(rows))
     if not labels:
@@ -94,7 +112,13 @@ def _plan_from_scratch(model: ModelSpec, task: Task, fields: Fields, rows: pl.La
             f"{model.table.source.name}: the {count:,} rows that the split leaves for training do not hold both "
             f"classes of the label. Add data, or change `split` or `group`."
         )
-    size = DataSize(rows=count, numeric_fields=len(fields.numeric), list_fields=len(fields.lists), labels=len(labels))
+    size = DataSize(
+        rows=count,
+        numeric_fields=len(fields.numeric),
+        list_fields=len(fields.lists),
+        labels=len(labels),
+        has_history=recipe.history is not None,
+    )
     architecture = model.settings.model.resolve(task.architecture_defaults(model.settings.model, size))
     settings = model.settings.train.resolve(task.training_defaults(size))
 
@@ -138,6 +162,17 @@ def _plan_to_continue(warm_start: WarmStart, rows: pl.LazyFrame, start: Path) ->
         settings=replace(manifest.training, refit=False),  # a refit would start afresh
         labels=manifest.labels,
     )
+
+
+def _weighted_by_age(frames: Iterable[pl.DataFrame], rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """Have the oldest of `rows` count a quarter as much as the newest, which also have the fullest history."""
+    time = pl.col(TIME).to_physical()
+    oldest, newest = rows.select(oldest=time.min(), newest=time.max()).collect().row(0)
+    recency = 4.0 ** ((time - oldest) / max(1, newest - oldest))
+    mean_recency = rows.select(recency.mean()).collect().item()
+    for frame in frames:
+        weight = pl.col(WEIGHT) if WEIGHT in frame.columns else 1.0
+        yield frame.with_columns((recency / mean_recency * weight).alias(WEIGHT))
 
 
 def _require_features(model: ModelSpec, rows: pl.LazyFrame) -> None:

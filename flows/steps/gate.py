@@ -1,29 +1,35 @@
 """Gathers the evidence on a challenger, and stores the gate's verdict."""
 
+import statistics
 import timeit
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from ...features.encoding.frames import rows_of
+from ...features.history.rule import columns_of
+from ...features.sources.columns import TIME
 from ...features.sources.snapshot import count_rows, scan_snapshot
 from ...infra import progress
 from ...infra.errors import AdloomError
 from ...infra.registry import Version
-from ...infra.storage import fetch_folder
 from ...trainers.bundle import Bundle, bundle_of
+from ...trainers.bundle_files import CHECKED_ENCODER, CHECKED_WEIGHTS
 from ...trainers.evaluation import group_numbers, row_weights, score
+from ...trainers.manifest import Manifest
 from ...trainers.metrics.segments import label_aucs
-from ..gate.evidence import Contender, Evidence
+from ..gate.evidence import Contender, Evidence, NewestRows
 from ..gate.verdict import Verdict, decide
-from .holdout import holdout_for
+from .holdout import holdout_for, holdout_history
 from .record import RunRecord
 from .scratch import Scratch
 from .sources import slice_columns
 from .spec import ModelSpec
 from .split import Parts, unseen_column
 
+RECENT_VERSIONS = 3  # whose AUCs say what is usual
 SAMPLE_ROWS = 2000  # on which scoring is timed, and a leak is searched for
 
 
@@ -58,24 +64,29 @@ def _reach_verdict(
                 reason = f"Version {version.number} cannot be scored on this data. {error}"
                 return Verdict("inconclusive", [reason], champion)
 
-    rows = {
-        number: holdout_for(model, scratch, parts, number, bundle.manifest.recipe) for number, bundle in bundles.items()
-    }
-    contenders = {number: _contender(parts, number, bundle, rows[number]) for number, bundle in bundles.items()}
+    rows = {number: _rows_for(model, scratch, parts, number, bundle) for number, bundle in bundles.items()}
+    contenders = {number: _contender(parts, number, bundle.checked, rows[number]) for number, bundle in bundles.items()}
+    own = bundles[challenger.number]
+    shipped = None
+    if own.manifest.checked_table_sizes is not None:
+        shipped = _contender(parts, challenger.number, own.without_history(), rows[challenger.number])
     anchors = [contenders.get(rival.number) for rival in rivals[1:] if rival != challenger]
     holdout = scan_snapshot(parts.holdout)
     sample = rows[challenger.number].head(SAMPLE_ROWS)
-    files = fetch_folder(model.workspace, challenger.bundle).iterdir()
+    served_files = [file for file in own.folder.iterdir() if file.name not in (CHECKED_WEIGHTS, CHECKED_ENCODER)]
     evidence = Evidence(
         challenger=contenders[challenger.number],
         champion=contenders[champion] if champion else None,
         anchor=anchors[0] if anchors else None,
+        shipped=shipped,
+        is_refresh=bool(champion) and _is_refresh(own.manifest, bundles[rivals[0].number].manifest),
+        newest=_newest_rows(model, holdout, challenger, rivals[0], bundles[champion].manifest) if champion else None,
         groups=group_numbers(holdout),
         weights=row_weights(holdout),
         slices=_slices(model, holdout),
-        bundle_mb=sum(file.stat().st_size for file in files) / 1e6,
-        time_scoring=partial(_time_scoring, bundles[challenger.number], sample),
-        find_leak=partial(_find_leak, bundles[challenger.number], sample),
+        bundle_mb=sum(file.stat().st_size for file in served_files) / 1e6,
+        time_scoring=partial(_time_scoring, own.checked, sample),
+        find_leak=partial(_find_leak, own.checked, sample),
     )
     return decide(evidence, model.settings.gate)
 
@@ -84,6 +95,50 @@ def _load(model: ModelSpec, parts: Parts, version: Version) -> Bundle:
     if obstacle := parts.snapshot.stored.obstacles.get(version.number):
         raise AdloomError(obstacle)
     return bundle_of(model.workspace, version)
+
+
+def _rows_for(model: ModelSpec, scratch: Scratch, parts: Parts, number: int, bundle: Bundle) -> pl.LazyFrame:
+    recipe = bundle.manifest.recipe
+    rows = holdout_for(model, scratch, parts, number, recipe)
+    if not recipe.history:
+        return rows
+    return pl.concat([rows, holdout_history(model, scratch, parts, number, recipe)], how="horizontal")
+
+
+def _is_refresh(challenger: Manifest, champion: Manifest) -> bool:
+    """Say whether the challenger is the champion again, on rows that are no older, with nothing else changed."""
+    new_until = challenger.recipe.split.newest_learnt
+    old_until = champion.recipe.split.newest_learnt
+    if not new_until or not old_until or new_until < old_until:
+        return False
+
+    def setup(manifest: Manifest) -> object:
+        table = manifest.recipe.table
+        source = table.source.model_dump(exclude={"exclude", "max_age"})  # leaving out a bad day is routine
+        return manifest.lineage.settings, manifest.shape.code, source, table.split.model_dump()
+
+    return setup(challenger) == setup(champion)
+
+
+def _newest_rows(
+    model: ModelSpec, holdout: pl.LazyFrame, challenger: Version, champion: Version, champion_manifest: Manifest
+) -> NewestRows | None:
+    learnt_until = champion_manifest.recipe.split.newest_learnt
+    if not learnt_until or not model.table.timestamp:
+        return None
+    # Versions that were held back count too, so that a lasting change in the traffic soon becomes what is usual.
+    experiments = model.registry.experiments(model.name)
+    later = [
+        version
+        for version in model.registry.versions(model.name)
+        if champion.number < version.number < challenger.number and version.number not in experiments
+    ]
+    aucs = [version.auc for version in [champion, *later][-RECENT_VERSIONS:] if version.auc is not None]
+    if not aucs:
+        return None
+    time = pl.col(TIME)
+    is_newest = holdout.select((time > learnt_until) & (time > time.max() - timedelta(days=1))).collect().to_series()
+    return NewestRows(rows=is_newest.to_numpy(), usual_auc=statistics.median_high(aucs))
 
 
 def _contender(parts: Parts, number: int, bundle: Bundle, rows: pl.LazyFrame) -> Contender:
@@ -118,7 +173,9 @@ def _find_leak(bundle: Bundle, sample: pl.LazyFrame) -> str:
     rows = sample.collect()
 
     def auc_without(name: str) -> float:
-        shuffled = rows.with_columns(pl.col(name).shuffle(seed=0))
+        history = bundle.manifest.recipe.history
+        columns = [column for key in history.keys if name in key for column in columns_of(key)] if history else []
+        shuffled = rows.with_columns(pl.col(name, *columns).shuffle(seed=0))
         return sum(auc or 0 for auc in label_aucs(score(bundle, [shuffled], len(rows))))
 
-    return min(bundle.fields.names, key=auc_without)
+    return min(bundle.manifest.recipe.fields.names, key=auc_without)

@@ -12,11 +12,12 @@ from ...features.sources.raw_values import value_in
 from ...features.sources.snapshot import scan_snapshot
 from ...features.sources.sql_types import OTHER
 from ..rollout.replay import request_rows
+from .history import replay_history
 from .recipes import in_snapshot, raw_columns
 from .scratch import Scratch
 from .sources import declared_columns
 from .spec import ModelSpec
-from .split import Parts, with_features
+from .split import POSITION, Parts, with_features
 
 
 def holdout_for(
@@ -31,6 +32,23 @@ def holdout_for(
         return rows.select(*chosen, *(pl.col(name) for view in model.views.values() for name in view.names))
     rows = rows.select(*chosen, *([TIME] if model.table.timestamp else []))
     return with_features(model, scratch, rows, recipe.views, scratch.folder / f"features-{number}")
+
+
+def holdout_history(model: ModelSpec, scratch: Scratch, parts: Parts, number: int, recipe: Recipe) -> pl.LazyFrame:
+    """Give the holdout's columns of a version's history, each as a request at that row's time would have seen it."""
+    rule = recipe.history
+    assert rule
+    holdout = scan_snapshot(parts.holdout)
+    inputs = in_snapshot(model, recipe.input_columns(parts.derivation))
+    if rule == parts.recipe.history and all(column.derivation is None for column in inputs):
+        return holdout.select(rule.columns)
+    if not model.table.timestamp:  # the gate then counts no row as one that the version has not seen
+        return holdout.with_columns(pl.lit(None, pl.Float64).alias(name) for name in rule.columns).select(rule.columns)
+    rows = pl.concat(map(scan_snapshot, parts.snapshot.folders.values()), how="diagonal")
+    rows = rows.select(*(pl.col(column.target).alias(column.name) for column in inputs), TIME, LABEL)
+    columns, _ = replay_history(rule, rows, scratch.fresh_folder(f"history-{number}"))
+    positions = holdout.select(POSITION).collect().to_series()
+    return columns.select(pl.all().gather(positions))
 
 
 def raw_requests(model: ModelSpec, parts: Parts, recipes: Sequence[Recipe], rows: pl.DataFrame) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """From a checked snapshot to training, validation and holdout rows, each with its features."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +11,7 @@ import polars as pl
 from ...features import splits
 from ...features.recipe import Recipe
 from ...features.settings import RESERVED_PREFIX, View, entity_columns
-from ...features.sources.columns import TIME
+from ...features.sources.columns import LABEL, TIME
 from ...features.sources.derivation import Derivation
 from ...features.sources.parquet import BATCH_ROWS
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
@@ -18,7 +19,8 @@ from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...features.values.times import INSTANT
 from ...infra import progress
 from ...infra.errors import DataRefused
-from ...trainers.bundle_files import LEARNT_ROWS
+from ...trainers.bundle_files import HISTORY, LEARNT_ROWS
+from .history import choose_history, with_history
 from .recipes import in_snapshot
 from .scratch import Scratch
 from .spec import ModelSpec
@@ -26,7 +28,10 @@ from .unseen import record_learnt_rows, unseen_rows
 from .validate import Snapshot
 from .warm_start import LEARNT, CannotContinue, WarmStart, plan_warm_start
 
+RARE_SHARE = 0.1  # of the rows. A class that is more common is short only because all rows are.
+LARGEST_HOLDOUT = 0.3  # that is chosen for the sake of a rare class
 JOIN_ROWS = 4_000_000  # at once. Each join sorts its view again, so fewer would cost time.
+POSITION = RESERVED_PREFIX + "position"  # of a row among all of the snapshot's
 _PART = RESERVED_PREFIX + "part"
 
 
@@ -41,6 +46,7 @@ class Parts:
     recipe: Recipe  # of a version that is trained on them
     warm_start: WarmStart | None = None
     learnt: Path | None = None  # the file of that version's `LearntRows`, if its split names files
+    history: Path | None = None  # the file of that version's history tables
 
     @property
     def derivation(self) -> Derivation:
@@ -77,7 +83,20 @@ def split_and_join(model: ModelSpec, scratch: Scratch, snapshot: Snapshot, *, ma
             except CannotContinue as reason:
                 notes.append(f"from scratch, as {reason}")
 
+        history_file = None
+        if rule.fitted_until and rule.newest_learnt:
+            # A network that is continued must keep its fields.
+            champion = warm_start.bundle.manifest.recipe if warm_start else None
+            history = champion.history if champion else choose_history(model, rows, rule.fitted_until)
+            if history:
+                recipe = recipe.model_copy(update={"history": history})
+                history_file = scratch.fresh_folder("history") / HISTORY
+                rows = with_history(history, rows, rule.newest_learnt, history_file)
+                notes.append(f"with the history of {history}")
+
         marks = {_PART: row_parts}
+        if any(stored.history for stored in snapshot.stored.recipes.values()):
+            marks[POSITION] = np.arange(len(row_parts))
         for number, stored in snapshot.stored.recipes.items():
             marks[unseen_column(number)] = unseen_rows(model, origins.values(), number, stored, current=recipe)
         rows = pl.concat([rows, pl.LazyFrame(marks)], how="horizontal")
@@ -94,6 +113,7 @@ def split_and_join(model: ModelSpec, scratch: Scratch, snapshot: Snapshot, *, ma
         recipe=recipe,
         warm_start=warm_start,
         learnt=learnt,
+        history=history_file,
     )
 
 
@@ -125,6 +145,9 @@ def _assign_parts(model: ModelSpec, draft: Recipe, origins: dict[int, pl.LazyFra
         rule = rule.model_copy(update={"fitted_until": max(newest, rule.fitted_until)})
     if HOLDOUT in origins:
         rule = SplitRule(by="files")
+    if rule.fitted_until and model.table.split.learn_holdout:
+        newest = origins[TRAINING].select(pl.col(TIME).max()).collect().item()
+        rule = rule.model_copy(update={"learnt_until": max(newest, rule.fitted_until)})
     rule = rule.model_copy(update={"stores_rows": draft.split.stores_rows})
     return np.concatenate([source_parts, *named_parts]), rule
 
@@ -133,6 +156,8 @@ def _split_source(model: ModelSpec, draft: Recipe, rows: pl.LazyFrame) -> tuple[
     """Split by time where that is possible, and otherwise by a hash of each row's key."""
     count = count_rows(rows)
     validation, holdout = splits.shares(model.table, count)
+    if isinstance(holdout, float) and holdout and "holdout" not in model.table.split.model_fields_set:
+        holdout = _share_for_a_verdict(model, rows, holdout)
     if model.table.timestamp and splits.has_three_times(rows):
         return splits.split_by_time(rows, validation, holdout)
     if not isinstance(validation, float) or not isinstance(holdout, float):
@@ -141,6 +166,21 @@ def _split_source(model: ModelSpec, draft: Recipe, rows: pl.LazyFrame) -> tuple[
     key = in_snapshot(model, draft.split_columns(draft.derivation))
     draws = splits.draws(rows, draft.split, key) if validation + holdout else np.ones(count)
     return splits.split_by_draw(draws, validation, holdout), draft.split.model_copy(update={"holdout_below": holdout})
+
+
+def _share_for_a_verdict(model: ModelSpec, rows: pl.LazyFrame, usual_share: float) -> float:
+    """Enlarge the holdout where a class is so rare that the usual share would not hold enough of it for the gate."""
+    if model.task.label_kind != "binary":
+        return usual_share
+    count, positives = rows.select(pl.len(), pl.col(LABEL).cast(pl.Int64).sum()).collect().row(0)
+    rarer_class = min(positives, count - positives)
+    needed = model.settings.gate.min_positives
+    is_rare = rarer_class < RARE_SHARE * count
+    if not is_rare or rarer_class * LARGEST_HOLDOUT < needed:
+        return usual_share
+    # Twice the need leaves room for chance. Whole twentieths keep a split by hash steady from one run to the next.
+    share = math.ceil(20 * 2 * needed / rarer_class) / 20
+    return max(usual_share, min(share, LARGEST_HOLDOUT)) if share > 0.1 else usual_share
 
 
 def _write_parts(scratch: Scratch, rows: pl.LazyFrame) -> dict[int, Path]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import shutil
 from dataclasses import replace
 from importlib.metadata import version as installed
 
@@ -56,14 +57,16 @@ def fit(
         step.result = _describe(summary)
     manifest = Manifest(
         recipe=dataset.recipe,
-        shape=job.shape,
+        shape=job.newest_shape or job.shape,
+        checked_table_sizes=job.shape.table_sizes if job.newest else None,
         training=job.settings,
         labels=dataset.labels,
         thresholds=summary.thresholds,
         epochs=summary.epochs,
         lineage=Lineage(device=summary.device),
     )
-    return Bundle.of_files(manifest, dataset.encoder, output)
+    shutil.copytree(dataset.bundle_files, output, dirs_exist_ok=True)
+    return Bundle.of_files(manifest, output)
 
 
 def register(
@@ -72,12 +75,12 @@ def register(
     """Evaluate a bundle on the holdout, store it, and only then give it a version number."""
     with progress.step("Evaluation") as step:
         holdout = scan_snapshot(parts.holdout)
-        evaluation = evaluate(bundle, holdout)
+        evaluation = evaluate(bundle.checked, holdout)
         additions = {
             "label_aucs": evaluation.label_aucs,
             "label_positives": evaluation.label_positives,
             "curves": evaluation.curves,
-            "profile": profile_of(bundle, holdout),
+            "profile": profile_of(bundle.checked, holdout),
             "lineage": _lineage(model, record, bundle, parts, fingerprint),
         }
         evaluated = replace(bundle, manifest=bundle.manifest.model_copy(update=additions))
@@ -87,7 +90,7 @@ def register(
         key = f"bundles/{model.name}/{secrets.token_hex(8)}"
         store_folder(model.workspace, folder, key)
 
-        fitted_until = bundle.manifest.recipe.split.fitted_until  # None, unless the split is by time
+        fitted_until = bundle.manifest.recipe.split.newest_learnt  # None, unless the split is by time
         holdout_until = holdout.select(pl.col(TIME).max()).collect().item() if fitted_until else None
         version = model.registry.add_version(
             model.name,

@@ -32,7 +32,7 @@ class CannotContinue(Exception):
 @dataclass(frozen=True)
 class WarmStart:
     version: Version
-    bundle: Bundle
+    bundle: Bundle  # as it was before it learnt its holdout, since the new version is checked on some of those rows
 
     @property
     def runs(self) -> int:
@@ -41,7 +41,6 @@ class WarmStart:
 
     def write(self, id_sources: np.ndarray, folder: Path) -> None:
         """Write the champion's weights and optimizer state, in which id i starts as its old id `id_sources[i]`."""
-        assert self.bundle.warm_state  # it was trained with the same settings, `warm_start` among them
         optimizer_state = safetensors.torch.load_file(self.bundle.warm_state)
         write_starting_point(grown(self.bundle.network, optimizer_state, id_sources), folder)
 
@@ -82,7 +81,7 @@ def _load_champion(model: ModelSpec) -> WarmStart:
     if not champion:
         raise CannotContinue("there is no champion")
     try:
-        return WarmStart(champion, bundle_of(model.workspace, champion))
+        return WarmStart(champion, bundle_of(model.workspace, champion).checked)
     except AdloomError:
         raise CannotContinue("the champion does not load") from None
 

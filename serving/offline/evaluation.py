@@ -45,9 +45,19 @@ def evaluate_files(model: Model, path: str) -> Metrics:
                     f"{cutoff:%F %T} UTC. Evaluate on older rows, or wait for their labels."
                 )
             counts["rows_left_out"] = total - mature
+        counts |= _count_old_rows(model, rows)
         if is_long(rows, model.recipe.table, model.recipe.views):
             rows = merge_memberships(rows)
         return evaluate(model.bundle, rows).metrics | counts
+
+
+def _count_old_rows(model: Model, rows: pl.LazyFrame) -> dict[str, int]:
+    """Count the rows that are no newer than what the version has learnt. Rows that it has learnt flatter it."""
+    newest_learnt = model.recipe.split.newest_learnt
+    if not newest_learnt or TIME not in rows.collect_schema():
+        return {}
+    count = count_rows(rows.filter(pl.col(TIME) <= newest_learnt))
+    return {"rows_in_training_period": count} if count else {}
 
 
 def labelled_rows(model: Model, files: Sequence[SourceFile]) -> Iterator[pl.DataFrame]:

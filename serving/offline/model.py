@@ -124,7 +124,7 @@ class _BlockScorer:
 
     def __call__(self, frame: pl.DataFrame) -> np.ndarray:
         bundle = self.bundle or _load_once(fetch_folder(self.workspace.on_this_node(), self.version.bundle))
-        return bundle.probabilities(bundle.encoder.encode(rows_of(frame, bundle.fields)))
+        return bundle.probabilities(bundle.encode(rows_of(frame, bundle.fields)))
 
 
 _load_once = lru_cache(maxsize=1)(Bundle.load)

@@ -65,7 +65,7 @@ class Scorer:
     def score(self, requests: Sequence[ReadRequest], live: bool = False) -> list[np.ndarray]:
         """Give each request's probabilities, as (rows, labels), from one pass of the network."""
         rows = rows_of_requests(requests, self.bundle.fields)
-        encoded = self.bundle.encoder.encode(rows)
+        encoded = self.bundle.encode(rows)
         scores = self.bundle.probabilities(encoded)
         if live:
             self.tally.spread.add(rows, encoded, scores)

@@ -142,6 +142,11 @@ class Trainer:
         if self._best:
             self._average.restore(self._best)
 
+    def one_epoch(self) -> Network:
+        """Train for one epoch with no validation, in place of `epochs` and `finish`."""
+        self._pass_over(self._training)
+        return self.best_network()
+
     def best_network(self) -> Network:
         """Give the averaged network, on the CPU and ready to score."""
         network = self._average.network

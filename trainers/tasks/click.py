@@ -36,10 +36,12 @@ class Click(Task):
     def architecture_defaults(self, asked: Architecture, size: DataSize) -> dict[str, Any]:
         # The baselines and the paper's form of AutoDis have nothing to hold many buckets together.
         is_smooth = asked.numeric_embedding == "autodis" and asked.aggregation == "weighted_average"
-        return {"backbone": "deepfm", "dim": 16, "wide_scale": 0.3, "buckets": 128 if is_smooth else 20, "min_count": 3}
+        smooth_buckets = 32 if size.has_history else 128  # a history adds many numbers, and each costs every bucket
+        buckets = smooth_buckets if is_smooth else 20
+        return {"backbone": "deepfm", "dim": 16, "wide_scale": 0.3, "buckets": buckets, "min_count": 3}
 
     def training_defaults(self, size: DataSize) -> dict[str, Any]:
-        return {
+        defaults = {
             "batch_size": size.batch_size(smallest=256 if size.rows > 10_000 else 128),
             "learning_rate": 1e-3,
             "table_learning_rate": 0.01,
@@ -49,6 +51,9 @@ class Click(Task):
             "weight_decay": 0.1 if size.is_small else 0.0,
             "refit": size.is_small,
         }
+        if size.has_history:  # in backtests these were as accurate, in a fraction of the time
+            defaults |= {"learning_rate": 3e-3, "optimizer": "adam", "weight_decay": 0.1, "refit": False}
+        return defaults
 
     def network(self, shape: Shape) -> Network:
         from ..models.click import ClickNetwork

@@ -1,0 +1,129 @@
+"""Replays labelled rows in the order of time, to give each row its key's history as serving would have known it."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numba
+import numpy as np
+
+from ..encoding.hashing import MISSING
+
+DAY_US = 86_400 * 10**6
+PRIOR_ROWS = 5.0  # a key's rate starts from this many rows at the overall rate
+MOST_KEYS = 1_000_000  # that are remembered of one id or pair
+
+
+@dataclass(frozen=True)
+class Log:
+    """Labelled rows, in any order."""
+
+    times: np.ndarray  # (rows,) int64 microseconds
+    labels: np.ndarray  # (rows,) 0 or 1
+    order: np.ndarray  # (rows,) the rows' indices, oldest first
+
+    @classmethod
+    def of(cls, times: np.ndarray, labels: np.ndarray) -> Log:
+        return cls(times, labels, np.argsort(times, kind="stable"))
+
+
+@dataclass(frozen=True)
+class Replayed:
+    by_row: np.ndarray  # (rows, statistics) float32, each as of the last update before its row
+    keys: np.ndarray  # (keys,) uint64, sorted: those that are remembered at the end
+    by_key: np.ndarray  # (keys, statistics) float32, as of the newest row
+
+
+def replay(log: Log, keys: np.ndarray, period: timedelta, delay: timedelta, most_keys: int = MOST_KEYS) -> Replayed:
+    """Give the `STATISTICS` of each row's key, and of every key at the end. They are NaN for a key with no history.
+
+    The history is brought up to date once a `period`, counted back from the newest row, and then takes in the rows
+    that are older than `delay`. Past `most_keys`, those that have been idle longest are forgotten. Rows then see no key
+    that has been idle for as long, just as requests will not.
+    """
+    distinct, ids = np.unique(keys, return_inverse=True)
+    longest_idle = np.iinfo(np.int64).max
+    if len(distinct) > most_keys:
+        last_seen = np.full(len(distinct), log.times.min())
+        np.maximum.at(last_seen, ids, log.times)
+        longest_idle = np.partition(log.times.max() - last_seen, most_keys)[most_keys] - 1
+    period_us = period // timedelta(microseconds=1)
+    by_row, by_key = _replay(
+        times=log.times,
+        labels=log.labels,
+        order=log.order,
+        ids=ids,
+        is_missing=distinct == MISSING,
+        period=period_us,
+        delay=delay // timedelta(microseconds=1),
+        half_lives=np.array([period_us / 2, 14 * max(period_us, DAY_US)], np.float64),
+        longest_idle=longest_idle,
+    )
+    is_remembered = ~np.isnan(by_key[:, 0])
+    return Replayed(by_row, distinct[is_remembered], by_key[is_remembered])
+
+
+@numba.njit(cache=True, nogil=True)
+def _replay(
+    times: np.ndarray,
+    labels: np.ndarray,
+    order: np.ndarray,
+    ids: np.ndarray,
+    is_missing: np.ndarray,
+    period: int,
+    delay: int,
+    half_lives: np.ndarray,
+    longest_idle: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    key_count = len(is_missing)
+    speeds = len(half_lives)
+    first_seen = np.zeros(key_count, np.int64)
+    last_seen = np.zeros(key_count, np.int64)
+    rows = np.zeros((key_count, speeds))  # decayed up to the key's `last_seen`
+    positives = np.zeros((key_count, speeds))
+    by_row = np.full((len(times), 2 + 2 * speeds), np.nan, np.float32)
+    by_key = np.full((key_count, 2 + 2 * speeds), np.nan, np.float32)
+
+    def describe(key: int, now: int, overall_rate: float, statistics: np.ndarray) -> None:
+        idle = now - last_seen[key]
+        if rows[key, 0] == 0 or is_missing[key] or idle > longest_idle:
+            return
+        statistics[0] = (now - first_seen[key]) / DAY_US
+        statistics[1] = idle / DAY_US
+        for speed in range(speeds):
+            decay = np.exp2(-idle / half_lives[speed])
+            recent_rows = rows[key, speed] * decay
+            statistics[2 + speed] = recent_rows
+            smoothed_positives = positives[key, speed] * decay + PRIOR_ROWS * overall_rate
+            statistics[2 + speeds + speed] = smoothed_positives / (recent_rows + PRIOR_ROWS) / overall_rate
+
+    end = times[order[-1]]
+    learnt = 0  # how many of the oldest rows the history holds
+    learnt_positives = 0.0
+    now = 0  # the time of the newest of them
+    for position in range(len(order) + 1):
+        is_final = position == len(order)
+        known_until = end
+        if not is_final:
+            periods_back = (end - times[order[position]]) // period + 1
+            known_until = end - periods_back * period - delay
+        while learnt < len(order) and times[order[learnt]] <= known_until:
+            row = order[learnt]
+            key = ids[row]
+            now = int(times[row])
+            if rows[key, 0] == 0:
+                first_seen[key] = now
+                last_seen[key] = now
+            for speed in range(speeds):
+                decay = np.exp2((last_seen[key] - now) / half_lives[speed])
+                rows[key, speed] = rows[key, speed] * decay + 1
+                positives[key, speed] = positives[key, speed] * decay + labels[row]
+            last_seen[key] = now
+            learnt += 1
+            learnt_positives += float(labels[row])
+        overall_rate = (learnt_positives + 0.5) / (learnt + 1)
+        if is_final:
+            for key in range(key_count):
+                describe(key, now, overall_rate, by_key[key])
+        else:
+            describe(int(ids[order[position]]), now, overall_rate, by_row[order[position]])
+    return by_row, by_key
