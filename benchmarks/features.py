@@ -18,10 +18,10 @@ import polars as pl
 from feast import Entity, FeatureStore, FeatureView, FileSource, ValueType
 from feast.data_format import ParquetFormat
 
-from adloom.features.sources.columns import INSTANT
 from adloom.features.store.online import OnlineRows, online_address, view_id
 from adloom.features.store.repository import Repository
 from adloom.features.store.snapshots import refresh_snapshot
+from adloom.features.values.times import INSTANT
 from adloom.flows.project.file import load_project
 from adloom.infra.ray_node import free_port
 from adloom.infra.registry import Registry

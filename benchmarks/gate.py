@@ -1,7 +1,7 @@
 """How often the gate errs on simulated pairs of models, and how often its bounds miss the true AUC and gain."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -113,7 +113,9 @@ def print_bounds(pairs: int) -> None:
     for holdout in HOLDOUTS:
         new, old = holdout.true_aucs()
         drawn = (holdout.draw(random) for _ in range(pairs))
-        aucs, gains = zip(*((each.own_auc.estimate, each.comparison.gains.overall) for each in drawn), strict=True)
+        aucs, gains = zip(
+            *((each.challenger_auc.estimate, each.comparison.gains.overall) for each in drawn), strict=True
+        )
         row = [holdout.name]
         for estimates, true_value in ((aucs, new), (gains, new - old)):
             row.append(f"{np.mean([estimate.lower > true_value for estimate in estimates]):.1%}")
@@ -150,12 +152,31 @@ def print_verdicts(pairs: int) -> None:
     print(f"One pair: standard error {gain(evidence)[1]:.5f}, bootstrap {bootstrap_error(evidence, random):.5f}")
 
 
+def print_rules(pairs: int) -> None:
+    """Compare the rule for a refresh with that for a change, at the default margins."""
+    random = np.random.default_rng(0)
+    table = []
+    for name, noise in (("equal", NOISE), ("a little worse", 0.35), ("worse", 0.45), ("damaged", 0.8)):
+        setting = Setting(name, 0, noise=noise)
+        loss = -np.mean([gain(pair(setting, 1_000_000, random))[0] for _ in range(5)])
+        row = [name, f"{loss:.3f}"]
+        for rows in (3000, 30_000):
+            drawn = [pair(setting, rows, random) for _ in range(pairs)]
+            for is_refresh in (True, False):
+                verdicts = [decide(replace(evidence, is_refresh=is_refresh), GateSettings()) for evidence in drawn]
+                row.append(f"{np.mean([verdict.passed for verdict in verdicts]):.0%}")
+        table.append(row)
+    rules = [f"{rule}, {rows} rows" for rows in ("3,000", "30,000") for rule in ("refresh", "change")]
+    print_table(["challenger", "true loss of AUC", *rules], table)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=1000)
     pairs = parser.parse_args().pairs
     print_bounds(pairs)
     print_verdicts(pairs)
+    print_rules(pairs)
 
 
 if __name__ == "__main__":

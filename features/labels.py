@@ -9,8 +9,8 @@ from ..infra.errors import DataRefused
 from .point_in_time.join import AsOfIndex
 from .settings import RESERVED_PREFIX, LabelLog, Table, View, entity_columns
 from .sources.columns import LABEL, TIME, Column, log_key_columns, time_column
-from .sources.snapshot import FILE, thinned
-from .sources.stored_file import LINE
+from .sources.file_formats.stored_file import LINE
+from .sources.snapshot import FILE, evenly_spaced_rows
 from .values.times import INSTANT
 
 MAX_MEMBERSHIP_TIMES = 1000
@@ -43,7 +43,7 @@ def first_events(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> pl.
 def usual_delay(rows: pl.LazyFrame, events: pl.LazyFrame, log: LabelLog) -> timedelta:
     """Give the median time from a row to its event."""
     key = [column.target for column in log_key_columns(log)]
-    sample = thinned(events.select(*key, TIME), DELAY_SAMPLE)
+    sample = evenly_spaced_rows(events.select(*key, TIME), DELAY_SAMPLE)
     timed_rows = rows.select(*key, TIME, pl.col(TIME).to_physical().alias(_ROW_TIME)).drop_nulls(key)
     index = AsOfIndex(timed_rows.collect(), entity=key, columns=[_ROW_TIME], ttl=log.within)
     delays = sample[TIME].to_physical() - index.look_up(sample)[_ROW_TIME]

@@ -13,7 +13,7 @@ import polars as pl
 from .encoding.hashing import combine
 from .recipe import Recipe
 from .settings import RESERVED_PREFIX, Fields
-from .sources.columns import Column, time_column
+from .sources.columns import Column, columns_read_by, time_column
 from .sources.derivation import Derivation
 from .sources.snapshot import FILE
 from .splits import row_hashes
@@ -105,5 +105,5 @@ class LearntRows:
 def content_columns(recipe: Recipe, current: Derivation) -> list[Column]:
     """Give a version's inputs and then its timestamp, as they are read from a source whose derivation is `current`."""
     timestamp = recipe.table.timestamp
-    times = recipe.derivation.columns_beside(current, [time_column(timestamp)]) if timestamp else []
+    times = columns_read_by(recipe.derivation, [time_column(timestamp)], current=current) if timestamp else []
     return [*recipe.input_columns(current), *times]

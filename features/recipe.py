@@ -23,15 +23,15 @@ from .history.rule import HistoryRule
 from .requests.deriving import Deriver
 from .requests.reader import RequestReader
 from .settings import INPUT_KINDS, Fields, Table, View, all_fields, entity_columns
-from .sources.columns import Column, field_columns, input_columns, time_column, with_constants
+from .sources.columns import Column, columns_read_by, field_columns, input_columns, time_column, with_constants
 from .sources.derivation import Derivation
-from .sources.formats import named_format
+from .sources.file_formats.detection import named_format
+from .sources.file_formats.other_files import source_like
 from .sources.frame_columns import frame_columns
 from .sources.frames import read_frame
-from .sources.other_files import source_like
 from .sources.reading import SourceFile
-from .sources.sql import Formula
-from .sources.sql_types import INTEGER, kind_of
+from .sources.sql.formula import Formula
+from .sources.sql.sql_types import INTEGER, kind_of
 from .splits import SplitRule
 
 
@@ -189,7 +189,7 @@ class Recipe(Section):
 
     def input_columns(self, current: Derivation) -> list[Column]:
         """Give this version's inputs, as they are read from a source whose own derivation is `current`."""
-        return self.derivation.columns_beside(current, input_columns(self.table, self.views))
+        return columns_read_by(self.derivation, input_columns(self.table, self.views), current=current)
 
     def split_columns(self, current: Derivation) -> list[Column]:
         """Give the columns that decided each row's draw, in the same way."""

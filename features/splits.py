@@ -16,7 +16,7 @@ from ..infra.threads import thread_map
 from .encoding.frames import rows_of
 from .encoding.hashing import HASH_NAME, combine
 from .settings import Fields, Table, View, entity_columns
-from .sources.columns import TIME, Column, field_columns
+from .sources.columns import TIME, Column, columns_read_by, field_columns
 from .sources.derivation import Derivation
 from .sources.snapshot import FILE
 
@@ -46,7 +46,7 @@ class SplitRule(Section):
 
     def key_columns(self, of_version: Derivation, current: Derivation) -> list[Column]:
         """Give the key's columns, as they are read from a source whose own derivation is `current`."""
-        return (self.key_derivation or of_version).columns_beside(current, field_columns(self.key))
+        return columns_read_by(self.key_derivation or of_version, field_columns(self.key), current=current)
 
 
 def hash_rule(table: Table, views: dict[str, View], earlier: SplitRule | None = None) -> SplitRule:

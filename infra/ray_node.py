@@ -211,9 +211,6 @@ def on_this_node() -> dict[str, Any]:
     return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
 
 
-keep_to_loopback = ray_internals.keep_serve_on_loopback
-
-
 def _stop_node(scratch: Path) -> None:
     import ray
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 
 from ..infra.errors import UsageError
-from .keys import ADMIN, NEW_KEY, SCORING, keys_in
+from .api_keys import ADMIN, NEW_KEY, SCORING, keys_in
 from .requests import Refusal
 
 Role = Literal["scoring", "admin"]

@@ -9,7 +9,7 @@ import polars as pl
 from ..features.encoding.frames import labels_of, rows_of
 from ..features.rows import Ragged
 from ..features.sources.columns import GROUP, LABEL, WEIGHT, with_constants
-from ..features.sources.snapshot import count_rows, thinned
+from ..features.sources.snapshot import count_rows, evenly_spaced_rows
 from .bundle import Bundle
 from .manifest import TrafficProfile
 from .metrics.scored import Scored
@@ -54,7 +54,7 @@ def profile_of(bundle: Bundle, rows: pl.LazyFrame) -> TrafficProfile:
 
     Inputs that only training has take their serving values, as they do in a request.
     """
-    sample = with_constants(thinned(rows, PROFILE_ROWS), bundle.manifest.recipe.table)
+    sample = with_constants(evenly_spaced_rows(rows, PROFILE_ROWS), bundle.manifest.recipe.table)
     fields = bundle.manifest.recipe.fields  # a request does not bring the history, so that is not watched
     raw = rows_of(sample, fields)
     encoded = bundle.encode(rows_of(sample, bundle.fields))

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..features.recipe import Recipe
-from ..features.sources.files import fingerprint
+from ..features.sources.places.listing import fingerprint
 from ..infra.errors import AdloomError
 from ..infra.registry import Version
 from ..infra.storage import fetch_folder

@@ -22,9 +22,9 @@ from ..infra.errors import AdloomError
 from ..infra.storage import FolderStorage, fetch_folder, remove_folder, store_folder
 from ..infra.workspace import Workspace
 from .job import TrainingJob
-from .loop.fit import Epoch
 from .ray_resources import choose_device_on_ray
 from .ray_worker import DONE, FOLDERS, Assignment, EpochLog, StoredFolders, work
+from .summary import Epoch
 
 RESTARTS = 3  # of the workers, each from the last checkpoint
 LOOK_FOR_EPOCHS_S = 0.2

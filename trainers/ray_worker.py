@@ -93,7 +93,7 @@ def _set_up_torch(assignment: Assignment) -> None:
     job = assignment.job
     context = ray.train.get_context()
     # Small batches gain little from more threads, and those stall each other many times over if serving takes a core.
-    is_small = (job.settings.batch_size or 0) <= SMALL_BATCH
+    is_small = job.settings.batch_size <= SMALL_BATCH
     torch.set_num_threads(1 if is_small else max(1, _cpus_of_this_node() // context.get_local_world_size()))
     if job.device and job.device.kind == "cuda":
         from ray.train.torch import get_device

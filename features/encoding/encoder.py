@@ -86,9 +86,6 @@ class Encoder:
         table = self.table_numbers[field]
         return self.is_unseen(self.ids_in(table, hashes), table)
 
-    def ids(self, keys: np.ndarray, table: int) -> np.ndarray:  # until every caller goes by name
-        return self.ids_in(table, keys[:, 0])[:, None]
-
     def _look_up(self, hashes: np.ndarray, tables: np.ndarray) -> np.ndarray:
         index = (self.starts, self.tails, self.hashes, self.slots, self.aliases, self.alias_ids)
         return _find_ids(np.ascontiguousarray(hashes), tables, *index)

@@ -64,12 +64,6 @@ def fit_encoder(
     return _with_aliases(encoder, [vocabulary.aliases for vocabulary in vocabularies])
 
 
-def grow_encoder(
-    old: Encoder, rows: pl.LazyFrame, fields: Fields, min_count: int, cap: int
-) -> tuple[Encoder, np.ndarray]:
-    return add_new_keys(old, rows, min_count=min_count, cap=cap)  # until every caller has moved
-
-
 def add_new_keys(old: Encoder, rows: pl.LazyFrame, *, min_count: int, cap: int) -> tuple[Encoder, np.ndarray]:
     """Give ids to the common keys that an encoder lacks, after each table's old ids.
 

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import polars as pl
 
-from ..keys import flattened
+from ..values.keys import flattened
 
 HASH_NAME = "fnv1a-splitmix64"
 MISSING = 0  # the hash of no key

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import key_column, key_of
+from ..values.keys import key_column, key_of
 from ..values.types import Typed
 from .reader import InputReader
 

@@ -10,8 +10,8 @@ import polars as pl
 
 from ..sources.columns import Column
 from ..sources.derivation import Derivation, DerivationPlan
-from ..sources.sql import EXACT_FLOATS, FormulaFailed
-from ..sources.sql_types import BOOLEAN, INTEGER, KEY, NUMBER, OTHER, TEXT, dtype_of, kind_of
+from ..sources.sql.formula import EXACT_FLOATS, FormulaFailed
+from ..sources.sql.sql_types import BOOLEAN, INTEGER, KEY, NUMBER, OTHER, TEXT, dtype_of, kind_of
 from ..values.json_values import column_of
 from ..values.numbers import numbers
 from .rows import BadRow, RequestRows, Row, as_sent, place_of, quote

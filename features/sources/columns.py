@@ -1,9 +1,8 @@
 """The columns that a model or a view reads: each one's name, its role, and the function that gives it its type."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -24,12 +23,9 @@ from ..settings import (
 )
 from ..values.labels import DEFAULT_CLASSES, click_labels, segment_labels
 from ..values.numbers import numbers, row_weights
-from ..values.times import INSTANT as INSTANT
 from ..values.times import instants, optional_instants
 from ..values.types import Role, Typed, roles_of
-
-if TYPE_CHECKING:
-    from .derivation import Derivation
+from .derivation import Derivation
 
 # The typed columns that are not inputs, under names that no input can have.
 LABEL = RESERVED_PREFIX + "label"
@@ -89,6 +85,25 @@ def _nulls(rows: int) -> pl.Series:
     return pl.repeat(None, rows, dtype=pl.String, eager=True)
 
 
+def columns_read_by(derivation: Derivation, columns: Iterable[Column], *, current: Derivation) -> list[Column]:
+    """Have columns read by a derivation, from a source whose own is `current`.
+
+    This is how an older version is scored on today's rows. A column that both would make alike stays as it is, and any
+    other gets its part of the derivation. One that the files have since renamed is found through the current `rename`.
+    """
+    later_renames = {old: new for old, new in current.rename.items() if old not in derivation.rename}
+    updated = Derivation(rename=derivation.rename | later_renames, formulas=derivation.formulas)
+
+    def with_its_part(column: Column) -> Column:
+        part = updated.making([column.name])
+        is_renamed_now = any(name in current.rename for name in part.raw_columns([column.name]))
+        if part == current.making([column.name]) and not is_renamed_now:
+            return column
+        return replace(column, derivation=part)
+
+    return [with_its_part(column) for column in columns]
+
+
 def field_columns(fields: Fields, *, for_training: bool = False) -> list[Column]:
     """List a column for each input or feature, to be read as its kind says."""
     columns = []
@@ -132,7 +147,7 @@ def input_columns(table: Table, views: dict[str, View], *, for_training: bool = 
     return field_columns(table, for_training=for_training) + lookup_keys
 
 
-def table_columns(table: Table, views: dict[str, View], label_kind: LabelKind) -> list[Column]:
+def training_columns(table: Table, views: dict[str, View], label_kind: LabelKind) -> list[Column]:
     """List what a row must bring to be trained on."""
     columns = input_columns(table, views, for_training=True)
     if table.label_column:

@@ -10,8 +10,7 @@ import polars as pl
 
 from ...infra.settings import Section
 from ..settings import Source
-from .columns import Column
-from .sql import Formula
+from .sql.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -115,25 +114,6 @@ class Derivation(Section):
         formulas, raw_names = self._trace_back(wanted, among=self.formulas)
         rename = {old: new for old, new in self.rename.items() if new in raw_names}
         return Derivation(rename=rename, formulas=formulas)
-
-    def columns_beside(self, current: Derivation, columns: Iterable[Column]) -> list[Column]:
-        """Have columns read by this derivation, from a source whose own is `current`.
-
-        This is how an older version is scored on today's rows. A column that both would make alike stays as it is,
-        and any other gets its part of this derivation. One that the files have since renamed is found through the
-        current `rename`.
-        """
-        later_renames = {old: new for old, new in current.rename.items() if old not in self.rename}
-        updated = Derivation(rename=self.rename | later_renames, formulas=self.formulas)
-
-        def beside(column: Column) -> Column:
-            derivation = updated.making([column.name])
-            is_renamed_now = any(name in current.rename for name in derivation.raw_columns([column.name]))
-            if derivation == current.making([column.name]) and not is_renamed_now:
-                return column
-            return replace(column, derivation=derivation)
-
-        return [beside(column) for column in columns]
 
     def _trace_back(self, wanted: Sequence[str], among: Collection[str]) -> tuple[dict[str, Formula], list[str]]:
         """Give the formulas that lead to the wanted columns, in order, and the columns that they start from."""

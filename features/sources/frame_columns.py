@@ -10,9 +10,9 @@ import polars as pl
 import pyarrow as pa
 
 from ...infra.errors import DataRefused, UsageError
-from ..keys import key_column
 from ..values.arrow import from_arrow
 from ..values.json_values import column_of
+from ..values.keys import key_column
 from ..values.types import UNREADABLE
 
 _MOST_STRUCT_FIELDS = 100  # Arrow gives a column of dicts a field for each key that any row has

@@ -12,7 +12,7 @@ from .columns import Column
 from .derivation import Derivation
 from .frame_columns import frame_column, frame_columns
 from .reading import convert, explain_absent
-from .sql import FormulaFailed
+from .sql.formula import FormulaFailed
 
 
 def read_frame(

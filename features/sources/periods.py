@@ -13,10 +13,10 @@ from ...infra.errors import DataRefused
 from ...infra.storage import staged
 from ..settings import LabelLog, Table, Timestamp, View
 from .columns import TIME, time_column
+from .file_formats.stored_file import LINE
 from .places.unloads import is_unload
 from .reading import SourceFile
 from .snapshot import FILE
-from .stored_file import LINE
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 HOUR_US = 3_600_000_000  # an hour in microseconds

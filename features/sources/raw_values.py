@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import plain_scalars
+from ..values.keys import plain_scalars
 from ..values.lists import WEIGHTED_LIST
 from ..values.types import Typed
-from .columns import Column
+from .columns import Column, columns_read_by
 from .derivation import Derivation
-from .sql_types import keys_in
+from .sql.sql_types import keys_in
 
 
 def as_json(raw: pl.Series) -> Typed:
@@ -32,4 +32,4 @@ def value_in(text: str) -> Any:
 def raw_value_columns(derivation: Derivation, current: Derivation) -> list[Column]:
     """Give a column for each of a derivation's ingredients, in a source whose own derivation is `current`."""
     columns = [Column(name, "", as_json, role=None) for name in derivation.ingredients]
-    return Derivation(rename=derivation.rename).columns_beside(current, columns)
+    return columns_read_by(Derivation(rename=derivation.rename), columns, current=current)

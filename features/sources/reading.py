@@ -18,9 +18,9 @@ from ..values.times import instants
 from ..values.types import UNREADABLE, Typed
 from .columns import TIME, Column
 from .derivation import Derivation, DerivationPlan
-from .sql import Formula, FormulaFailed
-from .sql_types import BOOLEAN, keys_in, read_as
-from .stored_file import LINE, StoredFile
+from .file_formats.stored_file import LINE, StoredFile
+from .sql.formula import Formula, FormulaFailed
+from .sql.sql_types import BOOLEAN, keys_in, read_as
 
 _MIN_ROWS_FOR_THREADS = 10_000
 _ROW_BY_ROW_SAMPLE = 10_000  # rows on which SQL is tried, to see whether it reads other rows than its own

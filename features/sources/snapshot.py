@@ -10,8 +10,8 @@ import polars as pl
 from ...infra.threads import prefetch
 from ..settings import RESERVED_PREFIX
 from .columns import Column
+from .file_formats.stored_file import LINE
 from .reading import SourceFile, TimeFilter, TypedBatch, explain_absent
-from .stored_file import LINE
 
 FILE = RESERVED_PREFIX + "file"  # the index of the file that a row came from
 
@@ -106,7 +106,7 @@ def read_snapshot(folder: Path) -> Iterator[pl.DataFrame]:
         yield pl.read_parquet(file, glob=False)
 
 
-def thinned(rows: pl.LazyFrame, most: int) -> pl.DataFrame:
+def evenly_spaced_rows(rows: pl.LazyFrame, most: int) -> pl.DataFrame:
     """Take evenly spaced rows, up to `most` of them."""
     return rows.gather_every(1 + count_rows(rows) // most).collect()
 

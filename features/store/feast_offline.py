@@ -21,10 +21,10 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
 from ...infra.errors import UsageError
-from ..keys import key_column
 from ..point_in_time import join
 from ..settings import View
 from ..sources.columns import TIME
+from ..values.keys import key_column
 from ..values.times import INSTANT
 from .feast_private import PolarsJob
 

@@ -20,9 +20,9 @@ from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import FeastConfigBaseModel
 
 from ...infra.errors import UsageError
-from ..keys import key_of
 from ..point_in_time.join import current
 from ..sources.columns import TIME
+from ..values.keys import key_of
 from .feast_offline import definition_of, scan_source
 from .feast_private import python_value, succeeded_job
 from .online import Key, OnlineRows

@@ -19,13 +19,13 @@ from ..labels import first_events, log_columns
 from ..settings import LabelLog, Source, View
 from ..sources.columns import TIME, Column, known_at, view_columns
 from ..sources.derivation import Derivation
-from ..sources.files import fingerprint, list_files, list_source
+from ..sources.file_formats.stored_file import LINE
 from ..sources.periods import Period
 from ..sources.places.errors import SourceUnavailable
+from ..sources.places.listing import fingerprint, list_files, list_source
 from ..sources.places.reads import read_once
 from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, scan_snapshot, take_snapshot
-from ..sources.stored_file import LINE
 from ..validation.checks import Check, CheckResult, refusal, source_checks
 from ..validation.strays import CLOCK_SLACK
 from ..validation.suites import save_suite

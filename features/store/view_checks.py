@@ -17,8 +17,8 @@ from ..sources.reading import SourceFile
 from ..validation.checks import Check, CheckResult, refusal
 from ..validation.content import judge_content
 from ..validation.entities import EntityChecks
-from ..validation.silences import Silences, events_by_hour
-from ..validation.times import Times, age_check
+from ..validation.silences import SilenceChecks, events_by_hour
+from ..validation.times import TimeColumnChecks, age_check
 from .online import view_id
 
 _REFUSAL = Note("refusal", list[Check])  # the checks that a view failed when it was last judged
@@ -75,7 +75,7 @@ def judge_view(
             newest = data.rows.select(pl.max(TIME)).collect().item()
             checks.append(age_check(view.source, view.timestamp, newest, present))
         for events in data.logs.values():
-            log_silences = Silences(registry, f"view {name}", view.source, view.timestamp, events.log)
+            log_silences = SilenceChecks(registry, f"view {name}", view.source, view.timestamp, events.log)
             checks += _silence_checks(log_silences, data.rows, event_times.census, events)
             silences.append(log_silences)
     else:
@@ -140,13 +140,13 @@ def refuse_view(name: str, results: Sequence[CheckResult]) -> None:
     raise DataRefused(reason)
 
 
-def _time_columns(registry: Registry, view: View, data: ViewData) -> list[Times]:
+def _time_columns(registry: Registry, view: View, data: ViewData) -> list[TimeColumnChecks]:
     """Prepare the checks of every column of times: the view's timestamp first, and those of its label logs last."""
     assert view.source
     timestamps = {TIME: view.timestamp, CREATED: view.created}
     timestamps |= {known_at(column): label.known_at for column, label in view.labels.items()}
     time_columns = [
-        Times(
+        TimeColumnChecks(
             registry,
             view.source,
             timestamp,
@@ -160,11 +160,13 @@ def _time_columns(registry: Registry, view: View, data: ViewData) -> list[Times]
     ]
     for events in data.logs.values():
         census = census_of_rows(events.rows)
-        time_columns.append(Times(registry, events.log.source, events.log.timestamp, events.files, census))
+        time_columns.append(TimeColumnChecks(registry, events.log.source, events.log.timestamp, events.files, census))
     return time_columns
 
 
-def _silence_checks(silences: Silences, rows: pl.LazyFrame, census: pl.DataFrame, events: LoggedEvents) -> list[Check]:
+def _silence_checks(
+    silences: SilenceChecks, rows: pl.LazyFrame, census: pl.DataFrame, events: LoggedEvents
+) -> list[Check]:
     log = events.log
     hourly_events = events_by_hour(events.rows, [column.target for column in log_key_columns(log)])
     delay = partial(usual_delay, rows, events.rows, log)

@@ -14,7 +14,7 @@ from ...infra.registry.tables import notes
 from ..encoding.hashing import hash_keys
 from ..settings import Effect, Table, View, settings_affecting
 from ..sources.columns import Column
-from .records import NOTE_NAME, Record
+from .records import NOTE_NAME, CheckMemory
 from .statistics import LABEL_RATE, SHARE_REPEATED, SHARE_WITH_FEATURES, Measurements, Reference, split_key
 
 MOST_SHAPINGS = 6  # of one model or view
@@ -79,7 +79,7 @@ class Baseline(BaseModel):
         return carried
 
 
-class Baselines(Record):
+class Baselines(CheckMemory):
     """The baselines of one model or view, with the most recently accepted last."""
 
     baselines: list[Baseline] = Field(default_factory=list)

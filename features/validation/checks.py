@@ -75,7 +75,7 @@ def refusal(results: Sequence[CheckResult]) -> str | None:
     return "\n".join(lines) or None
 
 
-def table_of(results: Sequence[CheckResult]) -> list[list[str]]:
+def notable_check_lines(results: Sequence[CheckResult]) -> list[list[str]]:
     """Lay out the failed checks and then the unusual ones, under a header. Give no lines if there are none."""
     failed = [result for result in results if not result.passed]
     unusual = [result for result in results if result.passed and result.check.unusual]

@@ -12,10 +12,10 @@ import polars as pl
 from ...infra.registry import Registry
 from ..settings import Table, View
 from ..sources.columns import Column
-from ..sources.files import fingerprint
+from ..sources.file_formats.stored_file import LINE
+from ..sources.places.listing import fingerprint
 from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE, count_rows
-from ..sources.stored_file import LINE
 from .checks import Check, CheckResult, refusal
 from .drift import DriftChecks
 from .statistics import Statistic

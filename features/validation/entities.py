@@ -10,7 +10,7 @@ from ..settings import View
 from ..sources.columns import TIME
 from ..sources.snapshot import count_rows
 from .checks import Check
-from .records import Record
+from .records import CheckMemory
 
 MIN_ENTITIES = 10  # for their loss to be judged
 MAX_LOST_SHARE = 0.5
@@ -18,7 +18,7 @@ TURNOVER_SLACK = 0.15  # the share that may be lost beyond a view's usual turnov
 REMEMBERED_REFRESHES = 7
 
 
-class EntityRecord(Record):
+class EntityRecord(CheckMemory):
     turnover: list[float] = Field(default_factory=list)  # at each refresh, the share of entities that others replaced
 
 

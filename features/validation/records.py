@@ -14,7 +14,7 @@ from .checks import Check
 NOTE_NAME = "baseline"
 
 
-class Record(BaseModel):
+class CheckMemory(BaseModel):
     """The waivers of one subject. Each family of checks has a subclass, which adds what it remembers."""
 
     waived: list[tuple[str, str | None]] = []  # checks by name and column. Data that passes clears the list.
@@ -35,7 +35,7 @@ class Record(BaseModel):
         return [check for check in checks if not self.waives(check)]
 
 
-class _AnyRecord(Record, extra="allow"):
+class _AnyRecord(CheckMemory, extra="allow"):
     """A record of any family, whose own fields are kept as they are stored."""
 
 

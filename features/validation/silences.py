@@ -17,7 +17,7 @@ from ..sources.columns import TIME
 from ..sources.periods import HOUR_US, Period, instant, microseconds
 from .checks import Check
 from .missing_days import LIKE_PAST_FACTOR, MEMORY, MIN_HABITUAL, RECENT
-from .records import Record
+from .records import CheckMemory
 from .times import JUDGED, times_subject
 
 HOUR = timedelta(hours=1)
@@ -40,7 +40,7 @@ class Silence:
         return self.start <= other.start and other.end <= self.end
 
 
-class SilenceRecord(Record):
+class SilenceRecord(CheckMemory):
     """What is remembered of one log's silences."""
 
     is_known: bool = False  # whether the log has passed before
@@ -48,7 +48,7 @@ class SilenceRecord(Record):
     silences: list[Silence] = Field(default_factory=list)
 
 
-class Silences:
+class SilenceChecks:
     """Makes the checks of silent hours for one model or view. Call `accept` once the data has passed them."""
 
     def __init__(

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from ..encoding.hashing import hash_column
 from ..settings import RESERVED_PREFIX
 from ..sources.columns import LABEL, ROW_ID, TIME, Column
-from ..sources.snapshot import thinned
+from ..sources.snapshot import evenly_spaced_rows
 from .slices import SLICE, Slices
 
 SAMPLE_ROWS = 100_000  # for the distribution of each column. Counts use every row.
@@ -111,7 +111,7 @@ def split_key(key: str) -> tuple[str, str]:
 
 def sample_of(rows: pl.LazyFrame, columns: Sequence[Column]) -> pl.DataFrame:
     """Take evenly spaced rows, and add the hash of each key, since a baseline holds only hashes."""
-    sample = thinned(rows, SAMPLE_ROWS)
+    sample = evenly_spaced_rows(rows, SAMPLE_ROWS)
     keyed = [column.target for column in columns if sample[column.target].dtype == pl.String]
     sample = sample.with_columns(pl.Series(_HASH_PREFIX + name, hash_column(sample[name])) for name in keyed)
     return sample.with_columns(pl.when(pl.col(name).is_not_null()).then(pl.col(_HASH_PREFIX + name)) for name in keyed)

@@ -14,13 +14,13 @@ from pydantic import Field
 from ...infra.registry import Registry
 from ...infra.workspace import Workspace
 from ..settings import Source, Timestamp
+from ..sources.file_formats.stored_file import LINE
 from ..sources.periods import HOUR_US, Period, census_of_files, instant, microseconds
 from ..sources.reading import SourceFile
 from ..sources.snapshot import FILE
-from ..sources.stored_file import LINE
 from .checks import Check
 from .missing_days import DAY, MEMORY, Gap, days_between, find_gaps, find_lost_days, habitual_gaps, most_missing
-from .records import Record
+from .records import CheckMemory
 from .strays import Strays, find_strays
 
 JUDGED = timedelta(days=1100)  # how far back from a source's newest day its gaps are judged
@@ -30,7 +30,7 @@ ALL_TIME = Period()
 TimeRanges = Sequence[tuple[datetime, datetime]]  # each from a time, and up to but not including another
 
 
-class TimeRecord(Record):
+class TimeRecord(CheckMemory):
     """What is remembered of a source's times. Every model and view that reads the source alike shares it."""
 
     rows: dict[date, int] = Field(default_factory=dict)  # of each accepted day, also those that the source has dropped
@@ -50,7 +50,7 @@ def times_subject(source: Source, timestamp: Timestamp) -> str:
 
 
 @dataclass
-class Times:
+class TimeColumnChecks:
     """Makes the checks of one time column of a source. Call `accept` once the data has passed them."""
 
     registry: Registry
@@ -207,7 +207,7 @@ def _survey_days(
 
 
 def gaps_refused_at_first(census: pl.DataFrame, excluded: TimeRanges) -> list[Gap]:
-    """List the gaps that `Times.day_checks` would refuse in a source that it has never seen, oldest first."""
+    """List the gaps that `day_checks` would refuse in a source that it has never seen, oldest first."""
     survey = _survey_days(rows_by_day(census), TimeRecord(), excluded)
     return [gap for gap, limit in survey.limits.items() if gap.missing > limit]
 

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..keys import uuid_text
+from .keys import uuid_text
 from .types import UNREADABLE
 
 _PANDAS_EXTENSIONS = (b"pandas.period", b"pandas.interval")  # whose stored numbers mean nothing alone

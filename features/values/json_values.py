@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import key_column, key_of
+from .keys import key_column, key_of
 from .lists import LIST_SEPARATOR, WEIGHTED_LIST
 
 WeightedKey = tuple[str, float | None]  # the weight is None where the item is malformed

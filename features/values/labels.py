@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from ..keys import key_column, key_of
 from ..settings import Classes
 from .booleans import FALSE_WORDS, TRUE_WORDS
+from .keys import key_column, key_of
 from .lists import weighted_lists
 from .types import Typed
 

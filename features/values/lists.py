@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..keys import key_column
+from .keys import key_column
 from .numbers import numbers
 from .types import Typed, is_spark_vector, is_wrapped_list, key_and_weight, roles_of
 

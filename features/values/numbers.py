@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from ..keys import plain_scalars
 from .booleans import BOOLEAN_NUMBERS, POSTGRES_BOOLEAN_NUMBERS
+from .keys import plain_scalars
 from .types import Typed
 
 MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]  # in lower case

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from ...infra.errors import UsageError
-from ..keys import key_column
+from .keys import key_column
 from .numbers import numbers
 from .types import Typed
 from .zones import ZONE, in_utc

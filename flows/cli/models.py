@@ -54,7 +54,7 @@ def predict(
     """Score a file: one output row per input row, in order."""
     project = terminal.open_project(model)
     from ...infra import progress
-    from ...serving.offline.batch import print_csv, score_tables, write_tables
+    from ...serving.offline.batch import print_csv, score_files, write_blocks
     from ...serving.offline.model import load_model
     from ...serving.offline.unseen import UnseenKeys
 
@@ -63,9 +63,9 @@ def predict(
     text = ""
     content = {"model": model, "version": loaded.version.number}
     with _mapper(project) as mapper:
-        tables = score_tables(loaded, file, top_k, keep, mapper, unseen)
+        tables = score_files(loaded, file, top_k, keep, mapper, unseen)
         if output:
-            rows = write_tables(tables, output)
+            rows = write_blocks(tables, output)
             text = f"Wrote {rows:,} rows to {output}."
             content |= {"rows": rows, "output": str(output)}
         elif terminal.json:

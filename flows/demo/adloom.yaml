@@ -23,7 +23,7 @@ models:
     label: clicked
     timestamp: shown_at
     numeric: [bid]  # sent with the request
-    categorical: [ad_id, slot, device]
+    categorical: [ad_id, slot, device]  # ads come and go, so ad_id also gets its history
     features: [user_profile, ad_details]  # looked up by user_id and ad_id
     group: user_id  # rows that belong together, in the gate's errors and in a canary
     gate: {min_auc: 0.65, slices: [slot]}

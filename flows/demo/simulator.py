@@ -12,6 +12,7 @@ from .campaigns import FATIGUE_DAYS, Campaigns, fatigue
 
 START = datetime(2026, 6, 1, tzinfo=UTC)
 DAYS = 14
+CAMPAIGN_SHARE = 0.3  # of the example project's impressions
 TOPICS = np.array(["auto", "travel", "finance", "fashion", "games", "food", "sport", "home"])
 SEGMENTS = np.array([*TOPICS, "luxury", "students", "parents", "bargains"])
 COUNTRIES = np.array(["US", "DE", "FR", "BR", "JP", "IN"])
@@ -182,8 +183,13 @@ class Market:
 
 
 def simulate(folder: Path, impressions: int, seed: int = 0) -> None:
-    """Writes the sources that the example project names. One day is in memory at a time."""
-    market = Market(users=max(1000, impressions // 10), ads=max(20, round(impressions**0.5 / 2)), seed=seed)
+    """Write the sources that the example project names. One day is in memory at a time."""
+    market = Market(
+        users=max(1000, impressions // 10),
+        ads=max(20, round(impressions**0.5 / 2)),
+        seed=seed,
+        campaign_share=CAMPAIGN_SHARE,
+    )
     for name in ("impressions", "truth"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     market.users().write_parquet(folder / "users.parquet")

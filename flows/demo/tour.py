@@ -68,6 +68,7 @@ def tour(project: Project, port: int | None, stay: bool, show: Callable[[str], N
             show(f"\ncurl -s {url}{path} -d '{json.dumps(body)}'\n{response.text}")
             answers[path] = response.json()
         show(f"\nThe example project is in {project.workspace.root}. Its data is simulated.")
+        show("Its ads launch, fade and end. In that folder, `adloom backtest ctr` shows how each day was served.")
         if stay:
             stay_up(project, engines, lambda: show(f"The dashboard and the endpoints are on {url}. Ctrl-C stops."))
     return {"runs": [asdict(report) for report in reports], "answers": answers}

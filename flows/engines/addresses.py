@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from ...infra.registry import Note, Registry
 from ...infra.registry.locks import UP
 from ...infra.workspace import Workspace
-from ...serving.keys import SCORING, keys_in
+from ...serving.api_keys import SCORING, keys_in
 
 if TYPE_CHECKING:
     import httpx

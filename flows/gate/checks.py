@@ -19,7 +19,7 @@ MOST_PARTS = 50  # slices or labels that a verdict keeps, worst first
 
 def floor(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
     """Require `min_auc`, or else better than chance. On scrambled labels, a champion would be no bar at all."""
-    auc = evidence.own_auc.estimate
+    auc = evidence.challenger_auc.estimate
     assert auc
     if settings.min_auc is not None:
         passed = auc.value >= settings.min_auc
@@ -33,7 +33,7 @@ def floor(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]
 
 def leak(evidence: Evidence, settings: GateSettings) -> Iterator[FindingRecord]:
     """Refuse an implausibly high AUC, unless the champion's is as high, since someone has accepted that."""
-    auc = evidence.own_auc.estimate
+    auc = evidence.challenger_auc.estimate
     assert auc
     if auc.value <= settings.max_auc:
         return

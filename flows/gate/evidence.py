@@ -118,7 +118,7 @@ class Evidence:
         return None if self.groups is None else self.groups[rows], weights
 
     @cached_property
-    def own_auc(self) -> MeasuredAuc:
+    def challenger_auc(self) -> MeasuredAuc:
         return self.challenger_auc_within(self.challenger.scored.kept)
 
     def challenger_auc_within(self, rows: np.ndarray) -> MeasuredAuc:

@@ -69,7 +69,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Verdict:
             return Verdict(outcome, [f"Some scores of version {contender.number} are not numbers."], champion)
 
     comparison = evidence.comparison
-    auc = evidence.own_auc.estimate
+    auc = evidence.challenger_auc.estimate
     gain = comparison.gains.overall if comparison else None
     if reason := _why_undecidable(evidence, settings):
         return Verdict("inconclusive", [reason], champion, auc=auc, gain=gain)
@@ -96,8 +96,8 @@ def _why_undecidable(evidence: Evidence, settings: GateSettings) -> str | None:
     else:
         subject = "The holdout"
         rows = int(evidence.challenger.scored.kept.sum())
-        rarer_class = evidence.own_auc.rarer_class
-    if evidence.own_auc.estimate is None or rarer_class < settings.min_positives:
+        rarer_class = evidence.challenger_auc.rarer_class
+    if evidence.challenger_auc.estimate is None or rarer_class < settings.min_positives:
         return (
             f"{subject} has {rows:,} rows, {rarer_class} of them in the rarer class. A verdict needs "
             f"{settings.min_positives} of each class: wait for more data, or raise split.holdout."

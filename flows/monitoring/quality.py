@@ -90,7 +90,7 @@ def _measure(number: int, names: Sequence[str], impressions: list[_Impression]) 
     requests = np.array([impression.request for impression in impressions], int)
     evidence = Evidence(Contender(number, scored), groups=requests)
 
-    auc, rarer_class_rows = evidence.own_auc
+    auc, rarer_class_rows = evidence.challenger_auc
     calibration = calibration_of(evidence, "challenger") if auc and rarer_class_rows >= FEWEST_OF_A_CLASS else None
     if not auc or not calibration:
         return Quality(version=number, rows=len(impressions), positives=len(positives))

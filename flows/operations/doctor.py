@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from ...features.settings import LabelLog
-from ...features.sources.files import probe_source
+from ...features.sources.places.listing import probe_source
 from ...features.store.lookup import materialized_views
 from ...features.store.online import OnlineRows, online_address, view_id
 from ...infra.errors import AdloomError

@@ -18,7 +18,7 @@ from ...infra.errors import UsageError
 from ...infra.ray_tasks import Mapper
 from ...infra.storage import Storage, open_storage
 from ...infra.workspace import Workspace
-from ...serving.offline.batch import segment_lists, write_tables
+from ...serving.offline.batch import segment_lists, write_blocks
 from ...serving.offline.model import Model, load_model
 from ...trainers.tasks import task_named
 from ..project.present import present
@@ -64,7 +64,7 @@ def export_segments(project: Project, name: str, mapper: Mapper = map) -> Export
         )
         with tempfile.TemporaryDirectory(dir=workspace.folder("scratch")) as scratch:
             file = Path(scratch) / f"{name}.parquet"
-            rows = write_tables(tables, file)
+            rows = write_blocks(tables, file)
             summary = ExportSummary(
                 model=name, version=model.version.number, as_of=instant.isoformat(), rows=rows, to=to
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ...features.sources.files import fingerprint
+from ...features.sources.places.listing import fingerprint
 from ...infra import progress
 from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import Registry, Version

@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from ...features.keys import key_of
 from ...features.requests.rows import as_sent
 from ...features.settings import View
 from ...features.sources.columns import TIME
 from ...features.store.lookup import Lookups
 from ...features.store.snapshots import ensure_snapshot
+from ...features.values.keys import key_of
 from ...features.values.times import INSTANT, instants
 from ...infra.errors import UsageError
 from ...infra.formatting import ago

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ...features.settings import LabelLog, Source, Table, Timestamp
-from ...features.sources.files import list_source
 from ...features.sources.periods import newest_time
+from ...features.sources.places.listing import list_source
 from ...features.sources.places.reads import Listing
 from ...features.sources.places.window import Window
 from ...features.sources.reading import SourceFile

@@ -7,7 +7,7 @@ from ...trainers.tasks import Task
 
 
 @dataclass(frozen=True)
-class Request:
+class InitOptions:
     """The arguments of `adloom init`. Where an option is None, `init` guesses."""
 
     file: str

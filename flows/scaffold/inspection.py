@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from ...features.settings import Fields, Source, Table, Timestamp, is_usable
-from ...features.sources.columns import table_columns, time_column
+from ...features.sources.columns import time_column, training_columns
 from ...features.sources.file_formats import xc
 from ...features.sources.file_formats.delimited import RowsUnclear
-from ...features.sources.files import list_files
-from ...features.sources.other_files import source_like
+from ...features.sources.file_formats.other_files import source_like
+from ...features.sources.places.listing import list_files
 from ...features.sources.reading import SourceFile, explain_absent
 from ...features.values.labels import click_labels
 from ...infra.errors import DataRefused, UsageError
 from ...trainers.tasks import task_named
 from .column_names import INDEX_NAME, likely_label
-from .draft import Draft, Request
+from .draft import Draft, InitOptions
 from .full_read import FullRead, read_every_row
 from .kinds import kind_of
 from .labels import default_model_name, guess_classes, guess_task
@@ -27,7 +27,7 @@ from .sampling import guess_spelling, read_sample
 from .timestamp import choose_timestamp, possible_timestamps
 
 
-def inspect(request: Request) -> Draft:
+def draft_model(request: InitOptions) -> Draft:
     """Draft a model with the first way of reading the source that divides all of it into rows."""
     paths = list_files(Source(path=request.file), Path.cwd())
     refusals = []
@@ -39,7 +39,7 @@ def inspect(request: Request) -> Draft:
     raise refusals[0]
 
 
-def _draft(request: Request, files: list[SourceFile]) -> Draft:
+def _draft(request: InitOptions, files: list[SourceFile]) -> Draft:
     """Guess from the header, then from a sample, and last check those guesses against every row."""
     first_file = files[0]
     label = _find_label(request, first_file)
@@ -78,7 +78,7 @@ def _draft(request: Request, files: list[SourceFile]) -> Draft:
     return draft
 
 
-def _find_label(request: Request, file: SourceFile) -> str:
+def _find_label(request: InitOptions, file: SourceFile) -> str:
     """Name the label's column: the one that was asked for, or else one with a usual name."""
     names = file.column_names()
     label = request.label or likely_label(names)
@@ -92,7 +92,7 @@ def _find_label(request: Request, file: SourceFile) -> str:
     return label
 
 
-def _with_stored_names(request: Request, file: SourceFile) -> Request:
+def _with_stored_names(request: InitOptions, file: SourceFile) -> InitOptions:
     """Spell the columns of `--timestamp` and `--drop` as the file does."""
     timestamp = _stored_name(request.timestamp, file) if request.timestamp else None
     return replace(request, timestamp=timestamp, drop=tuple(_stored_name(name, file) for name in request.drop))
@@ -123,7 +123,7 @@ def _split_files(split: dict[str, str], source: Source) -> list[SourceFile]:
     return [SourceFile(path, source_like(path, source)) for path in paths]
 
 
-def _left_out_by_name(request: Request, label: str, names: list[str], files: list[SourceFile]) -> dict[str, str]:
+def _left_out_by_name(request: InitOptions, label: str, names: list[str], files: list[SourceFile]) -> dict[str, str]:
     """Give the columns that are not worth reading, each with the reason."""
     required = [label, request.timestamp] if request.timestamp else [label]
     left_out: dict[str, str] = {}
@@ -163,7 +163,7 @@ def _check_every_row(draft: Draft, files: list[SourceFile], timestamps: list[Tim
     fields = Fields.model_validate(draft.fields)
     # Without validation, since a draft may have no input left, which is reported later.
     table = Table.model_construct(label=draft.label, classes=draft.classes, **dict(fields))
-    columns = table_columns(table, views={}, label_kind=draft.task.label_kind)
+    columns = training_columns(table, views={}, label_kind=draft.task.label_kind)
     times = [replace(time_column(timestamp), target=timestamp.column) for timestamp in timestamps]
 
     full_read = read_every_row(files, columns, times=times)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from ...features.keys import key_column
+from ...features.values.keys import key_column
 from ...features.values.lists import LIST_SEPARATOR
 from ...features.values.numbers import numbers
 from ...features.values.times import instants

@@ -4,11 +4,11 @@ from collections import Counter
 
 import polars as pl
 
-from ...features.keys import key_column
 from ...features.settings import Classes, Table
 from ...features.sources.columns import label_column
 from ...features.sources.reading import SourceFile
 from ...features.values.booleans import FALSE_WORDS, TRUE_WORDS
+from ...features.values.keys import key_column
 from ...features.values.lists import LIST_SEPARATOR
 from ...infra.errors import DataRefused, UsageError
 from ...trainers.tasks import TASKS, Task

@@ -13,8 +13,8 @@ import polars as pl
 from ...features.settings import Source, is_usable
 from ...features.sources.file_formats import xc
 from ...features.sources.file_formats.delimited import RowsUnclear
-from ...features.sources.formats import READ_ERRORS, format_of, open_text
-from ...features.sources.stored_file import LINE, StoredFile
+from ...features.sources.file_formats.detection import READ_ERRORS, format_of, open_text
+from ...features.sources.file_formats.stored_file import LINE, StoredFile
 from ...features.values.numbers import numbers
 from ...infra.errors import DataRefused, UsageError
 

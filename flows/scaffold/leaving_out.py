@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ...features.keys import key_column
+from ...features.values.keys import key_column
 from ...features.values.lists import holds_vectors, weighted_lists
 from ...features.values.numbers import numbers
 from ...features.values.types import UNREADABLE, can_read, is_spark_vector, is_wrapped_list

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ...features.keys import key_column
+from ...features.values.keys import key_column
 from ...features.values.numbers import numbers
 from ...features.values.times import EXCEL, instants
 

@@ -6,7 +6,7 @@ from ...features.sources.periods import Period, census_of_files
 from ...features.sources.places.errors import SourceUnavailable
 from ...features.sources.reading import SourceFile
 from ...features.validation.checks import Check
-from ...features.validation.times import Times
+from ...features.validation.times import TimeColumnChecks
 from ...infra import progress
 from ...infra.errors import DataRefused, UsageError
 from ...infra.registry import Registry
@@ -60,7 +60,7 @@ def _stray_checks(project: Project, registry: Registry, name: str) -> list[Check
         return []
     present = frozen_present(project, checking=name)
     window = Period(start=present - model.source.window) if present and model.source.window else Period()
-    return Times(registry, model.source, model.timestamp, files, census).stray_checks(period=window)
+    return TimeColumnChecks(registry, model.source, model.timestamp, files, census).stray_checks(period=window)
 
 
 def _refusal(project: Project, name: str) -> str | None:

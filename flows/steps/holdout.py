@@ -10,7 +10,7 @@ from ...features.sources.columns import LABEL, TIME, Column
 from ...features.sources.derivation import Derivation
 from ...features.sources.raw_values import value_in
 from ...features.sources.snapshot import scan_snapshot
-from ...features.sources.sql_types import OTHER
+from ...features.sources.sql.sql_types import OTHER
 from ..rollout.replay import request_rows
 from .history import replay_history
 from .recipes import in_snapshot, raw_columns

@@ -8,9 +8,9 @@ import polars as pl
 
 from ...features.labels import clicks_from_log, is_long, merge_memberships, with_non_members
 from ...features.sources.columns import GROUP, ROW_ID, Column, keys
-from ...features.sources.parquet import BATCH_ROWS
+from ...features.sources.file_formats.parquet import BATCH_ROWS
+from ...features.sources.file_formats.stored_file import LINE
 from ...features.sources.snapshot import FILE, scan_snapshot, write_batch
-from ...features.sources.stored_file import LINE
 from .scratch import Scratch
 from .spec import ModelSpec
 

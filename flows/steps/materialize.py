@@ -15,7 +15,7 @@ from ...features.store.snapshots import ensure_snapshot, scan_view, snapshot_pat
 from ...features.store.view_checks import record_results, refuse_view
 from ...features.validation.checks import Check
 from ...features.validation.entities import expiry_checks
-from ...features.validation.records import Record
+from ...features.validation.records import CheckMemory
 from ...infra import progress
 from ...infra.errors import AdloomError, DataRefused
 from ...infra.registry import Registry
@@ -107,10 +107,10 @@ def _judge_expiry(project: Project, registry: Registry, name: str, view: View, f
     subject = f"expiry of view {identity}"
     rows = scan_view(project.workspace, name, view)
     checks = expiry_checks(subject, view, rows, online=online.count(identity), then=then, present=present)
-    waivers = Record.load(registry, subject)
+    waivers = CheckMemory.load(registry, subject)
     _judge(registry, name, view, waivers.unwaived(checks))
     if waivers.waived:
-        Record().store(registry, subject)
+        CheckMemory().store(registry, subject)
 
 
 def _judge(registry: Registry, name: str, view: View, checks: list[Check]) -> None:

@@ -9,7 +9,7 @@ from ...features.sources.columns import Column
 from ...features.sources.derivation import Derivation
 from ...features.sources.raw_values import raw_value_columns
 from ...features.sources.reading import SourceFile
-from ...features.sources.sql_types import OTHER
+from ...features.sources.sql.sql_types import OTHER
 from ...features.splits import SplitRule, hash_rule
 from ...infra.errors import UsageError
 from .sources import declared_columns

@@ -9,7 +9,7 @@ import polars as pl
 from ...features.recipe import Recipe
 from ...features.settings import RESERVED_PREFIX
 from ...features.sources.columns import LABEL, TIME
-from ...features.sources.snapshot import scan_snapshot, thinned
+from ...features.sources.snapshot import evenly_spaced_rows, scan_snapshot
 from ...features.store.lookup import Lookups
 from ...infra import progress
 from ...infra.errors import Unreachable
@@ -108,7 +108,9 @@ def _check_parity(
     recipe = bundle.manifest.recipe
     # The holdout's own columns ride along under other names, so that both views of a row stay together.
     holdout = holdout_for(model, scratch, parts, version.number, recipe, kept=[pl.struct(pl.all()).alias(_ROW)])
-    sample = thinned(holdout.filter(_has_raw_values(parts, [recipe], pl.col(_ROW).struct.field)), SAMPLE_ROWS)
+    sample = evenly_spaced_rows(
+        holdout.filter(_has_raw_values(parts, [recipe], pl.col(_ROW).struct.field)), SAMPLE_ROWS
+    )
     if sample.is_empty():
         return
     requests = raw_requests(model, parts, [recipe], sample[_ROW].struct.unnest())
@@ -127,7 +129,7 @@ def _check_parity(
 
 def _rows_to_replay(model: ModelSpec, parts: Parts, recipes: list[Recipe]) -> list[dict[str, object]]:
     rows = scan_snapshot(parts.holdout).filter(_has_raw_values(parts, recipes, pl.col))
-    return raw_requests(model, parts, recipes, thinned(rows, SAMPLE_ROWS))
+    return raw_requests(model, parts, recipes, evenly_spaced_rows(rows, SAMPLE_ROWS))
 
 
 def _has_raw_values(parts: Parts, recipes: list[Recipe], column: Callable[[str], pl.Expr]) -> pl.Expr:

@@ -4,10 +4,10 @@ import secrets
 from datetime import datetime
 
 from ...features.settings import Effect, Fields, LabelLog, Source, settings_affecting
-from ...features.sources.columns import Column, field_columns, log_key_columns, table_columns
-from ...features.sources.files import fingerprint, list_files
-from ...features.sources.other_files import source_like
+from ...features.sources.columns import Column, field_columns, log_key_columns, training_columns
+from ...features.sources.file_formats.other_files import source_like
 from ...features.sources.periods import Period, excluded_times, newest_time
+from ...features.sources.places.listing import fingerprint, list_files
 from ...features.sources.places.reads import Listing
 from ...features.sources.places.window import empty_window
 from ...features.sources.reading import SourceFile
@@ -77,7 +77,7 @@ def fingerprint_of(model: ModelSpec) -> str:
 
 def declared_columns(model: ModelSpec) -> list[Column]:
     """List the columns that the model's settings name, once each."""
-    columns = [*table_columns(model.table, model.views, model.task.label_kind), *slice_columns(model)]
+    columns = [*training_columns(model.table, model.views, model.task.label_kind), *slice_columns(model)]
     if model.table.label_log:
         columns += log_key_columns(model.table.label_log)
     return list({column.target: column for column in columns}.values())
@@ -87,7 +87,7 @@ def slice_columns(model: ModelSpec) -> list[Column]:
     """List the columns of those slices that come from the source, and not from a view."""
     features = {name for view in model.views.values() for name in view.names}
     names = tuple(name for name in model.settings.gate.slices if name not in features)
-    declared = table_columns(model.table, model.views, model.task.label_kind)
+    declared = training_columns(model.table, model.views, model.task.label_kind)
     return [column.among(declared) for column in field_columns(Fields(categorical=names))]
 
 

@@ -13,7 +13,7 @@ from ...features.recipe import Recipe
 from ...features.settings import RESERVED_PREFIX, View, entity_columns
 from ...features.sources.columns import LABEL, TIME
 from ...features.sources.derivation import Derivation
-from ...features.sources.parquet import BATCH_ROWS
+from ...features.sources.file_formats.parquet import BATCH_ROWS
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION, SplitRule
 from ...features.values.times import INSTANT

@@ -16,8 +16,8 @@ from ...features.sources.snapshot import scan_snapshot
 from ...features.splits import TRAINING
 from ...features.store.snapshots import view_age_checks
 from ...features.validation.checks import Check
-from ...features.validation.silences import Silences, events_by_hour
-from ...features.validation.times import Times, age_check, rows_by_day
+from ...features.validation.silences import SilenceChecks, events_by_hour
+from ...features.validation.times import TimeColumnChecks, age_check, rows_by_day
 from ..project.listings import list_events
 from ..project.present import newest_of, present_apart_from_data, present_of_run, record_checked_newest
 from .sources import listed_training_files, log_files, newest_event, source_listing
@@ -39,10 +39,10 @@ class TimeChecks:
         self._period = period
         self._folders = folders
         self._log_folder = log_folder
-        self._parts: dict[int, Times] = {}
-        self._log: Times | None = None
+        self._parts: dict[int, TimeColumnChecks] = {}
+        self._log: TimeColumnChecks | None = None
         self._log_since: datetime | None = None
-        self._silences: Silences | None = None
+        self._silences: SilenceChecks | None = None
         table = model.table
         if not table.timestamp:
             return
@@ -50,12 +50,12 @@ class TimeChecks:
             self._parts[part] = self._times_of_part(part, part_files, table.timestamp)
         if log := model.table.label_log:
             census = census_of_rows(scan_snapshot(log_folder))
-            self._log = Times(model.registry, log.source, log.timestamp, log_files(model, period), census)
+            self._log = TimeColumnChecks(model.registry, log.source, log.timestamp, log_files(model, period), census)
             self._log_since = list_events(model.project, table, log, period.start).since
         if model.task.label_kind == "binary":
-            self._silences = Silences(model.registry, model.name, table.source, table.timestamp, log)
+            self._silences = SilenceChecks(model.registry, model.name, table.source, table.timestamp, log)
 
-    def _times_of_part(self, part: int, files: list[SourceFile], timestamp: Timestamp) -> Times:
+    def _times_of_part(self, part: int, files: list[SourceFile], timestamp: Timestamp) -> TimeColumnChecks:
         model = self._model
         period = self._period
         is_source = part == TRAINING
@@ -66,7 +66,9 @@ class TimeChecks:
         else:
             census = census_of_rows(scan_snapshot(self._folders[part]))
         since = source_listing(model, period).since if is_source and period.start else None
-        return Times(model.registry, files[0].source, timestamp, files, census, can_exclude=is_source, read_since=since)
+        return TimeColumnChecks(
+            model.registry, files[0].source, timestamp, files, census, can_exclude=is_source, read_since=since
+        )
 
     def stray_checks(self) -> list[Check]:
         """Check for times that cannot be meant, such as those far from all others."""
@@ -89,7 +91,7 @@ class TimeChecks:
             checks += self._silence_checks(self._silences)
         return checks
 
-    def _silence_checks(self, silences: Silences) -> list[Check]:
+    def _silence_checks(self, silences: SilenceChecks) -> list[Check]:
         rows = scan_snapshot(self._folders[TRAINING])
         log = self._model.table.label_log
         if not log:

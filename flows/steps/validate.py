@@ -17,7 +17,7 @@ from ...features.sources.snapshot import SnapshotSummary, scan_snapshot, take_sn
 from ...features.splits import HOLDOUT, TRAINING, VALIDATION
 from ...features.store.snapshots import ensure_snapshot, view_age_checks
 from ...features.store.view_checks import refuse_view
-from ...features.validation.checks import CheckResult, class_checks, refusal, source_checks, table_of
+from ...features.validation.checks import CheckResult, class_checks, notable_check_lines, refusal, source_checks
 from ...features.validation.content import judge_content
 from ...features.validation.statistics import Statistic
 from ...features.validation.suites import save_suite
@@ -170,7 +170,7 @@ def _report(model: ModelSpec, results: list[CheckResult], record: RunRecord | No
         model.registry.record_checks(record.id, checks)
     if record or not model.project.is_overridden:  # the variants of `adloom compare` leave the model's suite alone
         save_suite(model.workspace, "models", model.name, results, run=f"run-{record.id}" if record else "validate")
-    progress.say_table(table_of(results))
+    progress.say_table(notable_check_lines(results))
     reason = refusal(results)
     if not reason:
         return

@@ -16,7 +16,7 @@ from ...infra.errors import AdloomError, UsageError
 from ...infra.registry import transitions
 from ...infra.workspace import Workspace
 from ..access import Access, Role
-from ..keys import ADMIN
+from ..api_keys import ADMIN
 from ..requests import Refusal
 from ..transport import body_of, error_response, status_of
 from .assets import asset_routes

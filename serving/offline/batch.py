@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet
 
-from ...features.keys import plain_scalars
 from ...features.settings import RESERVED_PREFIX
 from ...features.sources.columns import Column
+from ...features.values.keys import plain_scalars
 from ...features.values.types import Typed
 from ...infra.errors import UsageError
 from ...infra.ray_tasks import Mapper
@@ -22,7 +22,7 @@ from .unseen import UnseenKeys
 _FORMULA = r"^([=+@\t\r]|-[^0-9.]|-.*[^0-9.eE+-])"  # what a spreadsheet would run. A negative number is not.
 
 
-def score_tables(
+def score_files(
     model: Model,
     path: str,
     top_k: int | None = None,
@@ -63,7 +63,7 @@ def segment_lists(model: Model, scores: np.ndarray, top_k: int | None, threshold
     return pl.Series("segments", pyarrow.LargeListArray.from_arrays(offsets, items.to_struct().to_arrow()))
 
 
-def write_tables(blocks: Iterator[pl.DataFrame], output: Path) -> int:
+def write_blocks(blocks: Iterator[pl.DataFrame], output: Path) -> int:
     """Write Parquet or CSV, by the file's name, and count the rows. An earlier file stays unless all are scored."""
     if output.exists() and not output.is_file():  # a pipe or a device must be written, not replaced
         with output.open("wb") as stream:

@@ -9,9 +9,9 @@ import polars as pl
 
 from ...features.labels import clicks_from_log, is_long, log_columns, merge_memberships
 from ...features.settings import LabelLog
-from ...features.sources.columns import GROUP, ROW_ID, TIME, Column, log_key_columns, table_columns
-from ...features.sources.files import list_files
+from ...features.sources.columns import GROUP, ROW_ID, TIME, Column, log_key_columns, training_columns
 from ...features.sources.places.errors import SourceUnavailable
+from ...features.sources.places.listing import list_files
 from ...features.sources.places.reads import read_once
 from ...features.sources.reading import SourceFile
 from ...features.sources.snapshot import count_rows, scan_snapshot, write_batch
@@ -80,7 +80,7 @@ def _columns_to_read(model: Model, file: SourceFile) -> list[Column]:
     features_change = any(view.timestamp or view.feast for view in views.values())
     if not (table.label_log or table.label_delay or features_change):
         dispensable.add(TIME)
-    columns = table_columns(table, views, model.bundle.task.label_kind)
+    columns = training_columns(table, views, model.bundle.task.label_kind)
     return [column for column in columns if not (column.target in dispensable and file.lacks(column))]
 
 

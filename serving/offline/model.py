@@ -15,7 +15,7 @@ from ...features.encoding.frames import rows_of
 from ...features.recipe import Recipe
 from ...features.settings import Source
 from ...features.sources.columns import Column
-from ...features.sources.files import list_files
+from ...features.sources.places.listing import list_files
 from ...features.sources.reading import SourceFile
 from ...infra.ray_tasks import Mapper
 from ...infra.registry import Registry, Version

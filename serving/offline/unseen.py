@@ -31,13 +31,12 @@ class UnseenKeys:
         fields = self.bundle.fields
         encoder = self.bundle.encoder
         sample = typed.sample(SAMPLE_ROWS, seed=0) if len(typed) > SAMPLE_ROWS else typed
-        for field_number, name in enumerate((*fields.categorical, *fields.lists)):
+        for name in (*fields.categorical, *fields.lists):
             keys = sample[name].explode().struct["key"] if name in fields.lists else sample[name]
             keys = keys.drop_nulls()
             if keys.is_empty():
                 continue
-            ids = encoder.ids(hash_column(keys)[:, None], field_number)[:, 0]
-            is_unseen = encoder.is_unseen(ids, field_number)
+            is_unseen = encoder.unseen_keys(name, hash_column(keys))
             rows_per_sampled_row = len(typed) / len(sample)
             count = self._counts.setdefault(name, _Count())
             count.values += rows_per_sampled_row * len(keys)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adloom.features.encoding.fitting import fit_encoder, grow_encoder
+from adloom.features.encoding.fitting import add_new_keys, fit_encoder
 from adloom.features.encoding.frames import rows_of
 from adloom.features.encoding.scales import SCALES
 from adloom.features.rows import Examples, Ragged, Rows, open_shard, write_shard
@@ -55,7 +55,7 @@ def test_spellings_share_an_id_only_where_the_field_shows_them_to_be_one_value(t
 def test_a_grown_encoder_keeps_its_aliases():
     _, old = ids(["1.50"], ["1.50"])
     fields, rows = Fields(categorical=("a", "b")), pl.DataFrame({name: ["1.5", "1.50", "new"] for name in "ab"})
-    grown, _ = grow_encoder(old, rows.lazy(), fields, 1, 1000)
+    grown, _ = add_new_keys(old, rows.lazy(), min_count=1, cap=1000)
     found = grown.encode(rows_of(rows, fields)).categorical
     assert grown.vocabularies == (4, 4) and found.tolist() == [[2, 6], [2, 6], [3, 7]]
 

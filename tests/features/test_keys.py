@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adloom.features.encoding.hashing import hash_column, hash_keys
-from adloom.features.keys import key_column, key_of
+from adloom.features.values.keys import key_column, key_of
 
 tricky = st.text(alphabet="0127.-e TFrueals\té", max_size=6) | st.sampled_from(["True", "7.0", "007.0", "7.0\n", " "])
 

@@ -10,7 +10,7 @@ import pytest
 from adloom.features.sources.columns import LABEL, TIME
 from adloom.features.sources.reading import SourceFile
 from adloom.infra.errors import DataRefused
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 from adloom.serving.offline.evaluation import evaluate_files
 
 
@@ -85,7 +85,7 @@ def test_sql_derives_and_filters_text_files_and_scoring_still_gives_every_row(fo
     assert read["z"].to_list() == pytest.approx((kept["x"] * 2 + kept["n"] / 2).to_list())
     assert read["d"].to_list() == [f"{c.upper()}007" for c in kept["c"]]
     folder.train()
-    assert sum(map(len, score_tables(folder.load(), str(folder.root / "a.csv")))) == 1000
+    assert sum(map(len, score_files(folder.load(), str(folder.root / "a.csv")))) == 1000
 
 
 def test_a_window_reads_only_the_files_that_it_needs_and_excluded_days_are_left_out(folder, clicks, monkeypatch):

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 
 from adloom.features.point_in_time.join import as_of, current
 from adloom.features.settings import View
-from adloom.features.sources.columns import CREATED, INSTANT, TIME, view_columns
+from adloom.features.sources.columns import CREATED, TIME, view_columns
 from adloom.features.sources.reading import convert
 from adloom.features.store.lookup import Lookups
 from adloom.features.store.online import OnlineRows, online_address, view_id
 from adloom.features.store.repository import Repository
 from adloom.features.store.snapshots import snapshot_path
+from adloom.features.values.times import INSTANT
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, StoreUnreachable
 

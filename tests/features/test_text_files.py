@@ -20,7 +20,7 @@ from adloom.features.recipe import Recipe
 from adloom.features.settings import Fields, Source, Table
 from adloom.features.sources import columns
 from adloom.features.sources.file_formats import delimited, json_lines
-from adloom.features.sources.other_files import source_like
+from adloom.features.sources.file_formats.other_files import source_like
 from adloom.features.sources.reading import SourceFile
 from adloom.features.splits import SplitRule
 from adloom.infra.errors import DataRefused

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from adloom.features.settings import Table
-from adloom.features.sources.columns import table_columns
+from adloom.features.sources.columns import training_columns
 from adloom.features.validation.baselines import MOST_SHAPINGS, Baselines
 from adloom.features.validation.statistics import Reference, statistics_for
 from adloom.flows.steps.materialize import materialize
@@ -125,6 +125,6 @@ def test_only_declared_columns_tell_whether_a_row_is_repeated(folder, clicks):
     once = folder.model(clicks(100), timestamp="t").rows()
     twice = pl.concat([once, once]).with_row_index("read for another version")
     table = Table(source="-", label="y", timestamp="t", numeric=["x"], categorical=["c"])
-    columns = table_columns(table, {}, "binary")
+    columns = training_columns(table, {}, "binary")
     statistics = {statistic.name: statistic for statistic in statistics_for(twice.schema, columns, Reference())}
     assert twice.select(statistics["share of repeated rows"].expression).item() == 0.5

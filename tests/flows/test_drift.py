@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from adloom.features.sources.columns import TIME, table_columns
+from adloom.features.sources.columns import TIME, training_columns
 from adloom.features.sources.snapshot import FILE
 from adloom.features.validation.drift import DriftChecks
 from adloom.flows.operations.acceptance import accept_run
@@ -62,7 +62,7 @@ def test_a_day_that_the_period_ends_inside_is_not_held_to_a_whole_days_volume(fe
     morning = rows.tail(DAY).head(DAY // 4).with_columns(pl.col(TIME) + timedelta(days=1), pl.col(FILE) + 1)
     rows = pl.concat([rows, morning])
     table = feed.project.settings.models["m"].table
-    drift = DriftChecks(feed.registry, "model m", table, table_columns(table, {}, "binary"), files=[], until=until)
+    drift = DriftChecks(feed.registry, "model m", table, training_columns(table, {}, "binary"), files=[], until=until)
     checks = drift.checks(rows.lazy(), len(rows))
     assert any(check.check == "rows" and "2026-01-11" in check.place for check in checks) == is_judged
 

@@ -61,7 +61,7 @@ def test_the_bounds_of_auc_and_gain_hold_with_rare_labels(holdout):
     new, old = map(true_auc, holdout.get("separations", (1.3, 1.5)))
     misses = np.zeros(4)
     for evidence in draws(**holdout):
-        auc, gain = evidence.own_auc.estimate, evidence.comparison.gains.overall
+        auc, gain = evidence.challenger_auc.estimate, evidence.comparison.gains.overall
         misses += [auc.lower > new, auc.upper < new, gain.lower > new - old, gain.upper < new - old]
     assert misses.max() <= MOST_MISSES
 

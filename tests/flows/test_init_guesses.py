@@ -16,11 +16,11 @@ import pytest
 import yaml
 
 from adloom.features.settings import Source
-from adloom.features.sources.columns import LABEL, TIME, table_columns
+from adloom.features.sources.columns import LABEL, TIME, training_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.scaffold import sampling
 from adloom.flows.scaffold.column_names import is_id_name
-from adloom.flows.scaffold.inspection import Request, inspect
+from adloom.flows.scaffold.inspection import Request, draft_model
 from adloom.flows.scaffold.writing import add_model, summary
 from adloom.infra.errors import DataRefused
 from adloom.trainers.tasks import task_named
@@ -54,13 +54,15 @@ def written(columns, **options):
 def init(folder, content, name="a.csv", **options):
     """Give the model as the project file has it, its typed rows, and the draft."""
     file = folder.write(name, content)
-    draft = inspect(Request(str(file), name="m", **options))
+    draft = draft_model(Request(str(file), name="m", **options))
     add_model(str(folder.root), draft)
     model = folder.project.settings.models["m"]
     return (
         model,
         pl.concat(
-            SourceFile(file, model.source).strictly_typed(table_columns(model, {}, task_named(model.task).label_kind))
+            SourceFile(file, model.source).strictly_typed(
+                training_columns(model, {}, task_named(model.task).label_kind)
+            )
         ),
         draft,
     )
@@ -257,7 +259,7 @@ def test_a_fault_beyond_the_sample_leaves_its_input_out_with_the_line(folder, mo
     monkeypatch.setattr(sampling, "SAMPLE_FILES", 1)
     folder.write("log/a.csv", written(table(bid=[0.5, 1.5], old=[1, 5])))
     folder.write("log/b.csv", written(table(bid=[0.5, "0.4 USD"])))
-    draft = inspect(Request(str(folder.root / "log")))
+    draft = draft_model(Request(str(folder.root / "log")))
     assert draft.fields == {"categorical": ["slot"]}
     assert 'b.csv, line 3: column "bid" holds "0.4 USD"' in draft.left_out["bid"] and "b.csv" in draft.left_out["old"]
 
@@ -280,7 +282,7 @@ def test_validate_accepts_a_draft_of_a_log_with_stray_times_and_a_missing_day(fo
 
 def test_the_example_in_the_docs_reads_as_they_say(folder):
     page = (Path(__file__).parents[2] / "docs/files.md").read_text()
-    text, keys = re.findall(r"^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    text, keys = re.findall(r"^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[:2]
     model, rows, _ = init(folder, text + "0;1,5;7;reisen\n", "report.csv")
     assert model.source.model_copy(update={"path": "report.csv"}) == Source(**yaml.safe_load(keys)["source"])
     assert rows.select("price", "views").rows()[:2] == [(0.75, 4387), (None, 912)]

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from adloom.infra.errors import DataRefused
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 from adloom.serving.offline.evaluation import evaluate_files
 
 OLD = "source.derive={x: x / 100}"
@@ -21,7 +21,7 @@ def verdict_of(folder):
 
 def test_an_edit_to_derive_does_not_change_how_the_champion_is_scored(folder, clicks):
     rows = clicks(10_000).with_columns(pl.col("x") * 100)
-    folder.model(rows, timestamp="t")
+    folder.model(rows, timestamp="t", split={"learn_holdout": False})
     assert folder.ship(OLD).outcome == "promoted"
     assert folder.ship(*NEW).outcome == "rejected"
     holdout = rows.tail(1000)
@@ -73,10 +73,10 @@ def test_a_decimal_comma_belongs_to_the_file_and_not_to_the_model(folder, clicks
         "plain.csv": some,
     }
     for name, content in files.items():
-        scores = pl.concat(score_tables(model, str(folder.write(name, content))))["score"]
+        scores = pl.concat(score_files(model, str(folder.write(name, content))))["score"]
         assert scores.to_numpy() == pytest.approx(expected, abs=1e-6), name
     with pytest.raises(DataRefused, match=r'line 2: column "x" holds "1\.25".*written like 1\.234,5'):
-        list(score_tables(model, str(folder.write("c.csv", "x;c\n1.25;c1\n"))))
+        list(score_files(model, str(folder.write("c.csv", "x;c\n1.25;c1\n"))))
 
 
 def test_a_holdout_that_the_champion_trained_on_is_not_counted_as_unseen(folder, clicks):

@@ -11,7 +11,7 @@ from adloom.features.store.lookup import Lookups
 from adloom.features.store.repository import Repository
 from adloom.features.values.times import INSTANT
 from adloom.flows.steps.materialize import materialize
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_raw_line_gets_one_score_from_a_file_from_python_and_over_http(retail)
     lines = pl.read_csv(retail.root / "online_retail.csv.gz", schema_overrides={"InvoiceNo": pl.String})
     lines = lines.select("CustomerID", "Country", "Quantity", "UnitPrice").gather_every(5000)
     model = retail.load("repeat", None)
-    from_file = pl.concat(score_tables(model, str(retail.write("lines.csv", lines))))["score"].to_list()
+    from_file = pl.concat(score_files(model, str(retail.write("lines.csv", lines))))["score"].to_list()
     answer = retail.serve().post("/v1/models/repeat/predict", json={"rows": lines.to_dicts()}).json()
     assert answer["scores"] == pytest.approx(from_file, abs=1e-6) == model.predict(lines)
     assert (model.predict(lines.with_columns(pl.col("Quantity") * 20)) != model.predict(lines)).any()

@@ -41,9 +41,9 @@ def test_a_champion_that_was_just_trained_on_old_rows_is_stale_everywhere(folder
     rows = clicks(2000).with_columns(t=pl.col("t").dt.offset_by("-11y"))
     folder.model(rows, timestamp="t", schedule="@daily", train={"epochs": 2, "refit": False})
     assert folder.ship().outcome == "promoted"
-    newest = folder.load().bundle.manifest.recipe.split.fitted_until
+    newest = rows["t"].max().replace(tzinfo=UTC)
     age = pytest.approx((datetime.now(UTC) - newest).total_seconds(), abs=600)
-    limit = (7 * DAY + (rows["t"].max().replace(tzinfo=UTC) - newest)).total_seconds()
+    limit = (7 * DAY).total_seconds()
 
     status = model_status(folder.project, folder.registry, "m")
     assert (status["newest_row"], status["age_seconds"], status["max_age_seconds"]) == (newest, age, limit)

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 
 
 @pytest.mark.parametrize("frozen", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
@@ -38,7 +38,7 @@ def test_a_stored_version_with_derived_inputs_keeps_its_file_scores_and_gives_th
         "parquet": folder.write("a.parquet", rows.with_columns(pl.col("t").str.to_datetime())),
     }
     loaded = folder.load(model, None)
-    assert pl.concat(score_tables(loaded, str(own_kind[model])))["score"].to_list() == scores
+    assert pl.concat(score_files(loaded, str(own_kind[model])))["score"].to_list() == scores
     assert loaded.predict(rows) == scores
     answer = folder.serve().post(f"/v1/models/{model}/predict", json={"rows": expected["rows"]})
     assert answer.json()["scores"] == scores

@@ -6,7 +6,7 @@ import pytest
 
 from adloom.features.settings import INPUT_KINDS, InputKind
 from adloom.infra.errors import UsageError
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 
 WORDS = InputKind(key="words", form="list", module="words_kind")
 ROWS = [
@@ -49,7 +49,7 @@ def test_a_new_kind_is_learnt_and_scores_alike_by_file_frame_and_request(shipped
     from_frame = model.predict(frame)
     free, respelled, old, other_slogan, _ = from_frame
     assert free == pytest.approx(respelled, abs=1e-6) and free > old + 0.2 and other_slogan > old + 0.1
-    from_file = pl.concat(score_tables(model, str(shipped.write("new.csv", frame))))["score"]
+    from_file = pl.concat(score_files(model, str(shipped.write("new.csv", frame))))["score"]
     assert from_file.to_list() == pytest.approx(from_frame, abs=1e-6)
     answer = shipped.serve().post("/v1/models/m/predict", json={"rows": ROWS})
     assert answer.json()["scores"] == pytest.approx(from_frame, abs=1e-5)

@@ -11,7 +11,7 @@ from adloom.features.encoding.frames import rows_of
 from adloom.features.requests import deriving
 from adloom.flows.steps.materialize import materialize
 from adloom.infra.errors import DataRefused, UsageError
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 from adloom.trainers.metrics.probability import sigmoid
 
 START = datetime(2026, 1, 1)
@@ -109,7 +109,7 @@ def over_http(folder, rows, context=None, status=200):
 
 
 def from_file(model, path):
-    return pl.concat(score_tables(model, str(path)))["score"].to_list()
+    return pl.concat(score_files(model, str(path)))["score"].to_list()
 
 
 def force(folder):

@@ -15,7 +15,7 @@ from adloom.features.sources.columns import field_columns
 from adloom.features.sources.derivation import Derivation
 from adloom.features.sources.frames import read_frame
 from adloom.infra.errors import DataRefused
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 from adloom.serving.offline.unseen import UnseenKeys
 
 TYPED = {"is_app": [True, False], "floor": [Decimal("1.50"), Decimal("0.25")], "site": [7, 8], "slot": [3, 3]}
@@ -47,7 +47,7 @@ def test_booleans_decimals_and_joined_keys_score_alike_in_every_spelling(shipped
         assert np.abs(model.predict(pl.DataFrame(TYPED | {name: ["new"] * 2})) - expected).min() > 1e-4
     for text in ("1,1.5,7,3\n0,0.25,8,3\n", "t,1.500,7.0,3.0\nf,0.250,8.0,3.0\n"):
         path = shipped.write("new.csv", "is_app,floor,site,slot\n" + text)
-        assert pl.concat(score_tables(model, str(path)))["score"].to_list() == pytest.approx(expected, abs=1e-6)
+        assert pl.concat(score_files(model, str(path)))["score"].to_list() == pytest.approx(expected, abs=1e-6)
     rows = [{"is_app": 1, "floor": 1.5, "site": 7.0, "slot": "3"}, {"is_app": "N", "floor": 0.25, "site": 8, "slot": 3}]
     answer = shipped.serve().post("/v1/models/m/predict", json={"rows": rows})
     assert answer.json()["scores"] == pytest.approx(expected, abs=1e-5)
@@ -97,7 +97,7 @@ def test_predict_warns_of_an_input_that_is_mostly_unseen_unless_it_always_is(shi
     with pytest.warns(UserWarning, match='75% of the values of "is_app" .* such as "on"'):
         model.predict(odd)
     unseen = UnseenKeys(model.bundle)
-    list(score_tables(model, str(shipped.write("odd.csv", odd)), unseen=unseen))
+    list(score_files(model, str(shipped.write("odd.csv", odd)), unseen=unseen))
     assert len(unseen.warnings()) == 1
 
 

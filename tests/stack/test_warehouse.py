@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from deltalake import DeltaTable, write_deltalake
 
 from adloom.features.settings import Source
-from adloom.features.sources.files import list_files
 from adloom.features.sources.places import query
+from adloom.features.sources.places.listing import list_files
 from adloom.infra.errors import AdloomError, DataRefused
 
 

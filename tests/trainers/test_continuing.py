@@ -113,7 +113,11 @@ def test_before_it_learns_anything_a_warm_start_scores_as_the_champion_does(fold
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr("adloom.trainers.loop.optimizer.Optimizer.step", lambda self: None)
         project(12_000).train()
-    old, new, rows = folder.load(version=1).bundle, folder.load().bundle, feed(clicks, 12_000)[-500:].cast({"d": str})
+    old, new, rows = (
+        folder.load(version=1).bundle.checked,
+        folder.load().bundle,
+        feed(clicks, 12_000)[-500:].cast({"d": str}),
+    )
     assert new.manifest.lineage.continues == 1 and sum(new.encoder.vocabularies) > sum(old.encoder.vocabularies)
     assert np.allclose(*(next(bundle.logits(rows_of(rows, bundle.fields))) for bundle in (old, new)), atol=1e-5)
 

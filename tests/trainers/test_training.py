@@ -54,7 +54,8 @@ def test_the_simulated_models_come_close_to_the_best_possible_auc(example):
     data = example.root / "data"
     rows, truth = (pl.read_parquet(sorted(data.glob(f))[-1]) for f in ("impressions/*", "truth/impressions-*"))
     best = roc_auc_score(rows["clicked"], truth["probability"])
-    assert best - 0.04 < roc_auc_score(rows["clicked"], example.load("ctr").predict(rows)) < best + 0.005
+    assert best - 0.04 < roc_auc_score(rows["clicked"], example.load("ctr").predict(rows))
+    assert example.load("ctr").version.auc < best + 0.015  # which is measured before those rows are learnt
 
     rows, truth = (
         pl.read_parquet(data / name).tail(600) for name in ("memberships.parquet", "truth/memberships.parquet")

@@ -20,7 +20,7 @@ from ....infra.errors import DataRefused
 from ....infra.threads import prefetch
 from ...settings import Source
 from ...settings.spelling import DEFAULT_NULL_VALUES
-from ..formats import BYTE_ORDER_MARK, NOT_UTF8, is_utf8, open_bytes, open_text
+from .detection import BYTE_ORDER_MARK, NOT_UTF8, is_utf8, open_bytes, open_text
 from .dialect import Dialect, count_of
 
 BLOCK_BYTES = 16 << 20  # also the limit on one row

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...settings.spelling import Spelling
-from ..formats import ending
+from .detection import ending
 
 _TAIL_BYTES = 1 << 16
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from ....infra.errors import DataRefused
 from ...values.json_values import column_of
-from ..formats import NOT_UTF8, is_utf8, open_text
+from .detection import NOT_UTF8, is_utf8, open_text
 
 BLOCK_CHARACTERS = 4 << 20
 SAMPLE_CHARACTERS = 256 << 10

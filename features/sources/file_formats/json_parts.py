@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ....infra.errors import DataRefused
 from ...settings import Source
-from ..formats import READ_ERRORS
 from . import json_lines
+from .detection import READ_ERRORS
 from .partitions import partitions_of
 
 MAX_PARTS = 32  # whose first rows are looked at

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from ....infra.errors import DataRefused
-from ..formats import open_text
 from .delimited import BLOCK_BYTES
+from .detection import open_text
 
 MAX_DENSE_FEATURES = 1000
 HEADER = re.compile(r"([0-9]+) +([0-9]+) +([0-9]+)")

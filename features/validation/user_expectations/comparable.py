@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from ...keys import key_column, key_of
+from ...values.keys import key_column, key_of
 
 _BOOLEAN_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _TIME_TEXT = "%Y-%m-%d %H:%M:%S%.f"

@@ -8,8 +8,8 @@ import pytest
 
 from adloom.features.settings import Source
 from adloom.features.sources.columns import LABEL, TIME
-from adloom.features.sources.files import list_files, probe_source
 from adloom.features.sources.places.dated_partitions import end_of_partition
+from adloom.features.sources.places.listing import list_files, probe_source
 from adloom.infra.errors import DataRefused
 
 ROW = "x,y\n1,0\n"

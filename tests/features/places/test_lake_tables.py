@@ -20,10 +20,10 @@ from pyiceberg.types import StringType
 from pyroaring import BitMap64
 
 from adloom.features.settings import Source
-from adloom.features.sources.files import list_files, probe_source
+from adloom.features.sources.places.listing import list_files, probe_source
 from adloom.features.sources.places.reads import read_once
 from adloom.infra.errors import AdloomError, DataRefused
-from adloom.serving.offline.batch import score_tables
+from adloom.serving.offline.batch import score_files
 from adloom.serving.offline.evaluation import evaluate_files
 
 USERS = pa.table({"id": range(6), "site": ["a/é b", "a/é b", "007", "007", None, "x=1%20"]})
@@ -239,5 +239,5 @@ def test_a_model_trains_on_a_table_records_its_snapshot_and_scores_it(folder, cl
     model, path = folder.load(), str(folder.root / "table")
     assert model.bundle.manifest.lineage.snapshots == {path: "Delta version 1"}
     with chdir(folder.root):
-        assert pl.concat(score_tables(model, path)).to_series(-1).to_list() == pytest.approx(model.predict(kept))
+        assert pl.concat(score_files(model, path)).to_series(-1).to_list() == pytest.approx(model.predict(kept))
         assert evaluate_files(model, path)["rows"] == len(kept)

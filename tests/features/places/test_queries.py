@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from adloom.features.settings import Source
 from adloom.features.sources.columns import LABEL
-from adloom.features.sources.files import list_files
 from adloom.features.sources.places import query
+from adloom.features.sources.places.listing import list_files
 from adloom.features.sources.places.reads import read_once
 from adloom.features.store.snapshots import ensure_snapshot, scan_view
 from adloom.flows.operations.doctor import examine

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from adloom.features.settings import Fields, Source, Table, Timestamp
-from adloom.features.sources import parquet
-from adloom.features.sources.columns import LABEL, field_columns, table_columns, time_column
+from adloom.features.sources.columns import LABEL, field_columns, time_column, training_columns
 from adloom.features.sources.derivation import Derivation
+from adloom.features.sources.file_formats import parquet
 from adloom.features.sources.frames import read_frame
 from adloom.features.sources.reading import SourceFile
 from adloom.features.values.types import can_read
@@ -175,7 +175,7 @@ def test_spark_vectors_may_be_sparse_or_dense_in_each_row():
 
 def learnt(rows, **inputs):
     table = Table.model_validate({"source": "a.parquet", "task": "segments", "label": "y", **inputs})
-    return read_frame(rows, table_columns(table, {}, "sets"), Derivation(), ())
+    return read_frame(rows, training_columns(table, {}, "sets"), Derivation(), ())
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import polars as pl
 import pytest
 
-from adloom.features.keys import key_column
 from adloom.features.settings import Source
 from adloom.features.sources.reading import SourceFile
-from adloom.features.sources.sql import Formula
-from adloom.features.sources.sql_uses import Use, uses_of
+from adloom.features.sources.sql.column_uses import Use, uses_of
+from adloom.features.sources.sql.formula import Formula
+from adloom.features.values.keys import key_column
 from adloom.infra.errors import DataRefused
 
 LARGE = 2**64 + 1

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from adloom.features.settings import Table
-from adloom.features.sources.columns import LABEL, TIME, table_columns
+from adloom.features.sources.columns import LABEL, TIME, training_columns
 from adloom.features.sources.derivation import Derivation
 from adloom.features.sources.frames import read_frame
 from adloom.features.sources.reading import SourceFile
@@ -174,7 +174,9 @@ def test_a_file_gives_the_rows_that_were_written(tmp_path, name, write, keys):
         write(pa.Table.from_pylist(rows, SCHEMA), path)
         table = settings(path, **keys)
         typed = pl.concat(
-            SourceFile(path, table.source).strictly_typed(table_columns(table, {}, task_named(table.task).label_kind))
+            SourceFile(path, table.source).strictly_typed(
+                training_columns(table, {}, task_named(table.task).label_kind)
+            )
         )
         assert typed.to_dicts() == [meant(row) for row in rows]
 
@@ -186,6 +188,6 @@ def test_a_frame_gives_the_rows_that_it_was_made_from(library):
         rows = draw_rows(seed)
         frame = FRAMES[library](pa.Table.from_pylist(rows, SCHEMA))
         typed = read_frame(
-            frame, table_columns(table, {}, task_named(table.task).label_kind), Derivation.of(table.source), ()
+            frame, training_columns(table, {}, task_named(table.task).label_kind), Derivation.of(table.source), ()
         )
         assert typed.to_dicts() == [meant(row) for row in rows]

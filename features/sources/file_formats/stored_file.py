@@ -12,17 +12,16 @@ from pathlib import Path
 
 import polars as pl
 
-from ...infra.errors import DataRefused
-from ..settings import RESERVED_PREFIX, Source
-from ..settings.spelling import NumberMarks
-from ..values.number_marks import DECIMAL_COMMAS, may_have_thousands_points, plain_numbers
-from ..values.respelling import list_spelling_in_file, respell
-from ..values.types import Typed
-from . import parquet
-from .file_formats import delimited, json_lines, xc
-from .file_formats.json_parts import keys_left_out
-from .file_formats.partitions import partitions_of
-from .formats import READ_ERRORS, format_of
+from ....infra.errors import DataRefused
+from ...settings import RESERVED_PREFIX, Source
+from ...settings.spelling import NumberMarks
+from ...values.number_marks import DECIMAL_COMMAS, may_have_thousands_points, plain_numbers
+from ...values.respelling import list_spelling_in_file, respell
+from ...values.types import Typed
+from . import delimited, json_lines, parquet, xc
+from .detection import READ_ERRORS, format_of
+from .json_parts import keys_left_out
+from .partitions import partitions_of
 
 LINE = RESERVED_PREFIX + "line"  # a row's position in its file, from 0
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from ..keys import key_column, key_of, plain_scalars
-from ..values.labels import DEFAULT_CLASSES, click_labels
-from ..values.lists import WEIGHTED_LIST, weighted_lists
-from ..values.numbers import numbers
-from ..values.times import instants
-from ..values.types import Typed
-from .sql_uses import Use
+from ...values.keys import key_column, key_of, plain_scalars
+from ...values.labels import DEFAULT_CLASSES, click_labels
+from ...values.lists import WEIGHTED_LIST, weighted_lists
+from ...values.numbers import numbers
+from ...values.times import instants
+from ...values.types import Typed
+from .column_uses import Use
 
 BOOLEAN = "boolean"
 INTEGER = "integer"

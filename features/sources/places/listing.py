@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from ...infra.errors import DataRefused
-from ...infra.workspace import state_folder
-from ..settings import Source
-from .places.lake import LakeTable, open_table, unload_table
-from .places.local import find_local
-from .places.query import query_columns, unload_query
-from .places.reads import Listing, reads_for
-from .places.s3 import Objects, find_objects, mirror
-from .places.table_formats import TableFolder
-from .places.window import Window
+from ....infra.errors import DataRefused
+from ....infra.workspace import state_folder
+from ...settings import Source
+from .lake import LakeTable, open_table, unload_table
+from .local import find_local
+from .query import query_columns, unload_query
+from .reads import Listing, reads_for
+from .s3 import Objects, find_objects, mirror
+from .table_formats import TableFolder
+from .window import Window
 
 
 def list_files(source: Source, root: Path) -> list[Path]:

@@ -4,8 +4,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ..settings import Source
-from .formats import FORMATS, READ_ERRORS, ending, named_format, open_text
+from ...settings import Source
+from .detection import FORMATS, READ_ERRORS, ending, named_format, open_text
 
 _STANDARD_DIALECT = {"separator": None, "quote": None, "escape": None}
 

@@ -12,8 +12,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...infra.errors import DataRefused
-from ..values.arrow import from_arrow, is_plain, unreadable
+from ....infra.errors import DataRefused
+from ...values.arrow import from_arrow, is_plain, unreadable
 
 BATCH_ROWS = 200_000
 _BUFFER_BYTES = 1 << 20  # for each column, so that a large row group need not be in memory at once

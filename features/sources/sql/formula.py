@@ -13,9 +13,10 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from ...infra.errors import UsageError
-from ...infra.settings import Section
-from ..settings import RESERVED_PREFIX
+from ....infra.errors import UsageError
+from ....infra.settings import Section
+from ...settings import RESERVED_PREFIX
+from .column_uses import uses_of
 from .sql_types import (
     BOOLEAN,
     INTEGER,
@@ -29,7 +30,6 @@ from .sql_types import (
     type_for,
     type_of,
 )
-from .sql_uses import uses_of
 
 _MAX_UNTYPED = 8  # text columns in one expression whose type is tried both ways
 _ROWS_TRIED_ALONE = 8

@@ -12,8 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...infra.errors import DataRefused
-from ..settings.spelling import Spelling
+from ....infra.errors import DataRefused
+from ...settings.spelling import Spelling
 
 FORMATS = {
     ".parquet": "parquet",
