@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adloom.flows.compare.trials import run_variant
-from adloom.flows.scaffold.inspection import Request, draft_model
+from adloom.flows.scaffold.inspection import InitOptions, draft_model
 from adloom.flows.scaffold.writing import add_model
 
 from .harness import print_table, public_data, scratch
@@ -62,7 +62,7 @@ def prepare(name: str, folder: Path) -> None:
         options = write_click_parts(name, folder)
     else:
         write_segment_parts(name, folder)
-    request = Request(str(folder / "train.txt"), name="m", test=str(folder / "test.txt"), **options)
+    request = InitOptions(str(folder / "train.txt"), name="m", test=str(folder / "test.txt"), **options)
     add_model(str(folder), draft_model(request))
 
 

@@ -21,10 +21,10 @@ from .terminal import command, optional_model, terminal
 @click.option("--test", metavar="FILE", help="Holdout rows, instead of a share of FILE.")
 def init(**options: Any) -> None:
     """Inspect a file or folder, and write its model into adloom.yaml."""
-    from ..scaffold.inspection import Request, draft_model
+    from ..scaffold.inspection import InitOptions, draft_model
     from ..scaffold.writing import add_model, summary
 
-    draft = draft_model(Request(**options))
+    draft = draft_model(InitOptions(**options))
     file = add_model(terminal.project_path, draft)
     terminal.result(summary(file, draft), {"project": str(file), "model": draft.name, "left_out": draft.left_out})
 

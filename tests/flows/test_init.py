@@ -2,13 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from adloom.flows.scaffold.inspection import Request, draft_model
+from adloom.flows.scaffold.inspection import InitOptions, draft_model
 from adloom.flows.scaffold.writing import add_model
 from adloom.infra.errors import DataRefused, UsageError
 
 
 def init(folder, file, **options):
-    draft = draft_model(Request(str(file), **options))
+    draft = draft_model(InitOptions(str(file), **options))
     add_model(str(folder.root), draft)
     return folder.project.settings.models[draft.name], draft
 

@@ -20,7 +20,7 @@ from adloom.features.sources.columns import LABEL, TIME, training_columns
 from adloom.features.sources.reading import SourceFile
 from adloom.flows.scaffold import sampling
 from adloom.flows.scaffold.column_names import is_id_name
-from adloom.flows.scaffold.inspection import Request, draft_model
+from adloom.flows.scaffold.inspection import InitOptions, draft_model
 from adloom.flows.scaffold.writing import add_model, summary
 from adloom.infra.errors import DataRefused
 from adloom.trainers.tasks import task_named
@@ -54,7 +54,7 @@ def written(columns, **options):
 def init(folder, content, name="a.csv", **options):
     """Give the model as the project file has it, its typed rows, and the draft."""
     file = folder.write(name, content)
-    draft = draft_model(Request(str(file), name="m", **options))
+    draft = draft_model(InitOptions(str(file), name="m", **options))
     add_model(str(folder.root), draft)
     model = folder.project.settings.models["m"]
     return (
@@ -259,7 +259,7 @@ def test_a_fault_beyond_the_sample_leaves_its_input_out_with_the_line(folder, mo
     monkeypatch.setattr(sampling, "SAMPLE_FILES", 1)
     folder.write("log/a.csv", written(table(bid=[0.5, 1.5], old=[1, 5])))
     folder.write("log/b.csv", written(table(bid=[0.5, "0.4 USD"])))
-    draft = draft_model(Request(str(folder.root / "log")))
+    draft = draft_model(InitOptions(str(folder.root / "log")))
     assert draft.fields == {"categorical": ["slot"]}
     assert 'b.csv, line 3: column "bid" holds "0.4 USD"' in draft.left_out["bid"] and "b.csv" in draft.left_out["old"]
 
