@@ -14,17 +14,17 @@ PAIR_STATISTICS = ("idle", "rows", "rate")  # a pair has too few rows for more
 
 
 class HistoryRule(Section):
-    keys: tuple[Key, ...]
+    tracked: tuple[Key, ...]  # not "keys", which would make Prefect take this for a mapping
     period: timedelta  # between two versions, and so the most by which the history lags behind a request
     delay: timedelta = timedelta(0)  # how old a row must be for its label to be known
 
     def __str__(self) -> str:
-        return ", ".join(" × ".join(key) for key in self.keys)
+        return ", ".join(" × ".join(key) for key in self.tracked)
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the numeric fields that the history adds."""
-        return tuple(column for key in self.keys for column in columns_of(key))
+        return tuple(column for key in self.tracked for column in columns_of(key))
 
 
 def statistics_of(key: Key) -> tuple[str, ...]:

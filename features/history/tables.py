@@ -37,7 +37,7 @@ class History:
         self._width = len(rule.columns)
         self._tables = [
             ([categorical.index(name) for name in key], KeyTable(arrays[f"{n}/hashes"], arrays[f"{n}/statistics"]))
-            for n, key in enumerate(rule.keys)
+            for n, key in enumerate(rule.tracked)
         ]
 
     def add_to(self, rows: Rows) -> Rows:

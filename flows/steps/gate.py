@@ -174,7 +174,7 @@ def _find_leak(bundle: Bundle, sample: pl.LazyFrame) -> str:
 
     def auc_without(name: str) -> float:
         history = bundle.manifest.recipe.history
-        columns = [column for key in history.keys if name in key for column in columns_of(key)] if history else []
+        columns = [column for key in history.tracked if name in key for column in columns_of(key)] if history else []
         shuffled = rows.with_columns(pl.col(name, *columns).shuffle(seed=0))
         return sum(auc or 0 for auc in label_aucs(score(bundle, [shuffled], len(rows))))
 

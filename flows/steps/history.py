@@ -33,7 +33,7 @@ def choose_history(model: ModelSpec, rows: pl.LazyFrame, fitted_until: datetime)
         return None
     names = [name for name in table.categorical if name not in table.training_only]
     keys = choose_keys(_log_of(rows), names, _hasher(rows), period, delay) if names else ()
-    return HistoryRule(keys=keys, period=period, delay=delay) if keys else None
+    return HistoryRule(tracked=keys, period=period, delay=delay) if keys else None
 
 
 def replay_history(rule: HistoryRule, rows: pl.LazyFrame, folder: Path) -> tuple[pl.LazyFrame, list[KeyTable]]:
@@ -42,7 +42,7 @@ def replay_history(rule: HistoryRule, rows: pl.LazyFrame, folder: Path) -> tuple
     hashes_of = _hasher(rows)
     columns = []
     tables = []
-    for number, key in enumerate(rule.keys):
+    for number, key in enumerate(rule.tracked):
         replayed = replay(log, hashes_of(key), rule.period, rule.delay)
         by_name = {name: replayed.by_row[:, place] for name, place in zip(columns_of(key), places_of(key), strict=True)}
         file = folder / f"{number}.parquet"
