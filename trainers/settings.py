@@ -110,7 +110,7 @@ class Training:
 
     seed: int = 0
     epochs: int = 100  # at most
-    patience: int = 2  # epochs without a better validation loss
+    patience: int | None = None  # epochs without a better validation loss
     batch_size: int | None = None
     learning_rate: float | None = None  # of the dense layers
     table_learning_rate: float | None = None  # of the id tables' row-wise Adagrad
@@ -146,6 +146,7 @@ class Training:
 class ResolvedTraining(Training):
     """The `train` section with nothing left open."""
 
+    patience: int = 2
     batch_size: int = field()
     learning_rate: float = field()
     table_learning_rate: float = field()

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from ..encoding.hashing import MISSING
+from .rule import STATISTICS
 
 DAY_US = 86_400 * 10**6
 PRIOR_ROWS = 5.0  # a key's rate starts from this many rows at the overall rate
@@ -47,6 +48,7 @@ def replay(log: Log, keys: np.ndarray, period: timedelta, delay: timedelta, most
         np.maximum.at(last_seen, ids, log.times)
         longest_idle = np.partition(log.times.max() - last_seen, most_keys)[most_keys] - 1
     period_us = period // timedelta(microseconds=1)
+    day_us = max(period_us, DAY_US)
     by_row, by_key = _replay(
         times=log.times,
         labels=log.labels,
@@ -55,7 +57,7 @@ def replay(log: Log, keys: np.ndarray, period: timedelta, delay: timedelta, most
         is_missing=distinct == MISSING,
         period=period_us,
         delay=delay // timedelta(microseconds=1),
-        half_lives=np.array([period_us / 2, 14 * max(period_us, DAY_US)], np.float64),
+        half_lives=np.array([period_us / 2, 2 * day_us, 14 * day_us], np.float64),
         longest_idle=longest_idle,
     )
     is_remembered = ~np.isnan(by_key[:, 0])
@@ -78,23 +80,26 @@ def _replay(
     speeds = len(half_lives)
     first_seen = np.zeros(key_count, np.int64)
     last_seen = np.zeros(key_count, np.int64)
+    last_positive = np.zeros(key_count, np.int64)
     rows = np.zeros((key_count, speeds))  # decayed up to the key's `last_seen`
     positives = np.zeros((key_count, speeds))
-    by_row = np.full((len(times), 2 + 2 * speeds), np.nan, np.float32)
-    by_key = np.full((key_count, 2 + 2 * speeds), np.nan, np.float32)
+    by_row = np.full((len(times), len(STATISTICS)), np.nan, np.float32)
+    by_key = np.full((key_count, len(STATISTICS)), np.nan, np.float32)
 
     def describe(key: int, now: int, overall_rate: float, statistics: np.ndarray) -> None:
+        """Write a key's `STATISTICS`, in their order, if it has a history."""
         idle = now - last_seen[key]
         if rows[key, 0] == 0 or is_missing[key] or idle > longest_idle:
             return
         statistics[0] = (now - first_seen[key]) / DAY_US
         statistics[1] = idle / DAY_US
+        statistics[2] = (now - last_positive[key]) / DAY_US if positives[key, -1] else np.nan
+        statistics[3] = rows[key, 0] * np.exp2(-idle / half_lives[0])
+        statistics[4] = rows[key, -1] * np.exp2(-idle / half_lives[-1])
         for speed in range(speeds):
             decay = np.exp2(-idle / half_lives[speed])
-            recent_rows = rows[key, speed] * decay
-            statistics[2 + speed] = recent_rows
-            smoothed_positives = positives[key, speed] * decay + PRIOR_ROWS * overall_rate
-            statistics[2 + speeds + speed] = smoothed_positives / (recent_rows + PRIOR_ROWS) / overall_rate
+            scaled_positives = positives[key, speed] * decay / overall_rate
+            statistics[5 + speed] = (scaled_positives + PRIOR_ROWS) / (rows[key, speed] * decay + PRIOR_ROWS)
 
     end = times[order[-1]]
     learnt = 0  # how many of the oldest rows the history holds
@@ -118,6 +123,8 @@ def _replay(
                 rows[key, speed] = rows[key, speed] * decay + 1
                 positives[key, speed] = positives[key, speed] * decay + labels[row]
             last_seen[key] = now
+            if labels[row]:
+                last_positive[key] = now
             learnt += 1
             learnt_positives += float(labels[row])
         overall_rate = (learnt_positives + 0.5) / (learnt + 1)

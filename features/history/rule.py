@@ -7,10 +7,10 @@ from ..settings import RESERVED_PREFIX
 
 Key = tuple[str, ...]  # one categorical input, or a pair of them
 
-# What is known of a key: the days since it was first and last seen, its rows, and its rate of positives over that of
-# all rows. Those last two count each row for less as it ages, once quickly and once slowly.
-STATISTICS = ("age", "idle", "recent_rows", "rows", "recent_rate", "rate")
-PAIR_STATISTICS = ("idle", "rows", "rate")  # a pair has too few rows for more
+# What is known of a key: the days since its first row, its last row and its last positive; its rows; and its rate of
+# positives over that of all rows. Rows and rates count each row for less as it ages, at up to three speeds.
+STATISTICS = ("age", "idle", "since_positive", "recent_rows", "rows", "recent_rate", "medium_rate", "rate")
+PAIR_STATISTICS = ("since_positive", "rows", "rate")  # a pair has too few rows for more
 
 
 class HistoryRule(Section):

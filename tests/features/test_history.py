@@ -18,12 +18,13 @@ def written_out(times, labels, keys, key, known_until):
     known = times <= known_until
     own = known & (keys == key)
     if not key or not own.any():
-        return [np.nan] * 6
+        return [np.nan] * 8
     ages = (times[known].max() - times[own]) / DAY_US
     overall = (labels[known].sum() + 0.5) / (known.sum() + 1)
-    weights = [0.5 ** (ages / half_life) for half_life in (0.5, 14)]
+    weights = [0.5 ** (ages / half_life) for half_life in (0.5, 2, 14)]
     rates = [(weight @ labels[own] + 5 * overall) / (weight.sum() + 5) / overall for weight in weights]
-    return [ages.max(), ages.min(), *(weight.sum() for weight in weights), *rates]
+    since_positive = min(ages[labels[own] == 1], default=np.nan)
+    return [ages.max(), ages.min(), since_positive, weights[0].sum(), weights[2].sum(), *rates]
 
 
 rows = st.lists(st.tuples(st.integers(0, 150), st.integers(0, 1), st.integers(0, 4)), min_size=1, max_size=40)

@@ -38,7 +38,8 @@ class Click(Task):
         is_smooth = asked.numeric_embedding == "autodis" and asked.aggregation == "weighted_average"
         smooth_buckets = 32 if size.has_history else 128  # a history adds many numbers, and each costs every bucket
         buckets = smooth_buckets if is_smooth else 20
-        return {"backbone": "deepfm", "dim": 16, "wide_scale": 0.3, "buckets": buckets, "min_count": 3}
+        dim = 8 if size.has_history and size.is_small else 16
+        return {"backbone": "deepfm", "dim": dim, "wide_scale": 0.3, "buckets": buckets, "min_count": 3}
 
     def training_defaults(self, size: DataSize) -> dict[str, Any]:
         defaults = {
@@ -53,6 +54,8 @@ class Click(Task):
         }
         if size.has_history:  # in backtests these were as accurate, in a fraction of the time
             defaults |= {"learning_rate": 3e-3, "optimizer": "adam", "weight_decay": 0.1, "refit": False}
+            if size.is_small:  # the validation loss is then noisy, and would often stop the training too soon
+                defaults |= {"table_learning_rate": 0.03, "patience": 4}
         return defaults
 
     def network(self, shape: Shape) -> Network:
