@@ -13,4 +13,4 @@ def test_the_tutorials_commands_do_what_it_says(tmp_path):
     done = subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     plain, with_features = map(float, re.findall(r"version \d (?:trained|promoted) \(AUC ([\d.]+)", done.stdout))
-    assert with_features > plain + 0.02 and "ctr: refused" in done.stdout and "ctr: version 2, trained" in done.stdout
+    assert with_features > plain + 0.02 and "ctr: refused" in done.stdout and "ctr: version 2, newest" in done.stdout
