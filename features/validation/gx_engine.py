@@ -4,6 +4,7 @@ Those names have no public counterpart. `tests/features/test_private_apis.py` fa
 """
 
 import os
+import threading
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"  # read on import
 
@@ -19,6 +20,11 @@ from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.expectations import Expectation
 from great_expectations.expectations.registry import get_expectation_impl, list_registered_expectation_implementations
 from great_expectations.expectations.row_conditions import PassThroughCondition
+from tqdm import tqdm
+
+# Great Expectations makes a progress bar even when they are off. Its default lock would start the resource
+# tracker of multiprocessing: a process that outlives adloom for a moment, and warns of a leak.
+tqdm.set_lock(threading.RLock())
 
 
 def validate_frame(

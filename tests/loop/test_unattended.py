@@ -33,6 +33,7 @@ def configure(folder, schedule, refresh="1d"):
         "numeric": ["x"],
         "categorical": ["c"],
         "schedule": schedule,
+        "monitor": {"max_age": "36500d"},  # the rows are old, which is no fault here
     }
     model |= {"train": {"epochs": 3}, "gate": {"margin": 0.05}, "rollout": {"canary": [50], "stage_time": "1s"}}
     view = {"source": "v.csv", "entity": "id", "numeric": ["a"], "refresh": refresh}
