@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import DateFormatter, DayLocator
 from matplotlib.figure import Figure
 
 from ...infra.formatting import figure
@@ -98,6 +98,7 @@ def _plot(backtest: Backtest) -> Figure:
             dates[was_held_back], scores[was_held_back], "x", color="C3", markersize=12, label="a run did not ship"
         )
         axes.legend(frameon=False)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.xaxis.set_major_locator(DayLocator(interval=1 + len(dates) // 10))
+    axes.xaxis.set_major_formatter(DateFormatter("%b %d"))
     axes.set(ylabel=backtest.task.main_metric_title)
     return plot

@@ -131,7 +131,7 @@ def machines_with(compose, title):
 
 
 def test_a_schedule_ships_a_model_across_the_machines_and_every_replica_serves_it(stack_up, until):
-    assert httpx.post(f"{stack_up.client.base_url}{PATH}", json=BODY, trust_env=False).status_code == 401
+    assert httpx.post(f"{stack_up.client.base_url}{PATH}", json=BODY, trust_env=False, timeout=60).status_code == 401
     text, now = (file := stack_up.folder.root / "adloom.yaml").read_text(), time.gmtime(time.time() + 95)
     file.write_text(text + f"    schedule: '{now.tm_min} {now.tm_hour} * * *'\n")
     (run,) = until(lambda: [run for run in stack_up.registry.runs("m", 1) if run.outcome], 420)
