@@ -27,6 +27,7 @@ from adloom.flows.operations.rollback import roll_back
 from adloom.flows.pipelines import promote_stored
 from adloom.flows.steps.run import execute_run
 from adloom.infra.ray_node import free_port
+from adloom.trainers.bundle import Bundle
 
 TRACE = [
     "strace",
@@ -177,8 +178,7 @@ def test_twenty_promotions_and_rollbacks_under_load_lose_no_request_and_each_ans
     row = {"user_id": 1, "ad_id": "a1", "slot": "top", "device": "phone", "bid": 1.0}
     expected = {n: demo.folder.load("ctr", n).predict(pl.DataFrame([row]))[0] for n in (1, 2, 3)}
     (demo.folder.bundle_folder(4, "ctr") / "weights.safetensors").write_text("corrupt")
-    broken = demo.folder.load("ctr", 5).bundle
-    shutil.move(demo.folder.bundle_folder(5, "ctr"), demo.folder.root / "moved")
+    broken = Bundle.load(shutil.move(demo.folder.bundle_folder(5, "ctr"), demo.folder.root / "moved"))
     broken.network.bias.fill_(float("nan"))
     broken.save(demo.folder.bundle_folder(5, "ctr"))
     engines = Engines(project.workspace, local_up(project.workspace))
