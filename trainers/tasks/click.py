@@ -54,8 +54,10 @@ class Click(Task):
         }
         if size.has_history:  # in backtests these were as accurate, in a fraction of the time
             defaults |= {"learning_rate": 3e-3, "optimizer": "adam", "weight_decay": 0.1, "refit": False}
-            if size.is_small:  # the validation loss is then noisy, and would often stop the training too soon
-                defaults |= {"table_learning_rate": 0.03, "patience": 4}
+            if size.is_small:
+                # A noisy validation loss would stop the training too soon. And a strong L2 at the start would empty
+                # the embeddings of fields that matter only in pairs, before the network has found those pairs.
+                defaults |= {"table_learning_rate": 0.03, "patience": 4, "l2": 100.0}
         return defaults
 
     def network(self, shape: Shape) -> Network:
