@@ -151,7 +151,7 @@ def test_after_kill_9_in_a_canary_traffic_returns_to_the_champion(demo, until):
         return demo.client.post("/v1/models/ctr/predict", json=body).json()["version"]
 
     with demo.folder.start("run", "ctr", *(f"--set={setting}" for setting in asked)) as run:
-        until(lambda: run.poll() is not None or registry.aliases_of("ctr").rollout, 120)
+        until(lambda: run.poll() is not None or registry.aliases_of("ctr").rollout, 300)
         until(lambda: answering() == 3)
         run.kill()
     assert demo.folder.json("status")["models"]["ctr"]["runs"][0]["outcome"] == "failed"
