@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 import psutil
 from ray import serve
+from ray.exceptions import ActorUnavailableError
 from ray.serve.config import BackpressureConfig
 from starlette.requests import Request
 from starlette.responses import Response
@@ -86,7 +87,10 @@ class ConsoleReplica:
 def deploy(service: Service, host: str, port: int, *, console: bool, cluster: bool) -> None:
     """Deploy the applications, and return once they answer on the port. Ray must be connected."""
     lengthen_serve_constants()
-    serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
+    # gRPC gives the proxy 20 seconds to accept a connection, with no setting for more. Serve's controller has started
+    # by then, and sees to the proxy, so it is enough to wait for the answers below.
+    with suppress(ActorUnavailableError):
+        serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
     if others := set(serve.status().applications) - {SCORING_APP, CONSOLE_APP}:
         raise AdloomError(f'Ray Serve already runs "{min(others)}" on this cluster, and adloom needs its routes.')
     targets = [_scoring_target(service, on_cluster=cluster)]
