@@ -1,30 +1,16 @@
 """Replays labelled rows in the order of time, to give each row its key's history as serving would have known it."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numba
 import numpy as np
 
 from ..encoding.hashing import MISSING
-from .rule import STATISTICS
+from .log import MICROSECOND, Log
+from .rule import MOST_KEYS, STATISTICS
 
 DAY_US = 86_400 * 10**6
 PRIOR_ROWS = 5.0  # a key's rate starts from this many rows at the overall rate
-MOST_KEYS = 1_000_000  # that are remembered of one id or pair
-
-
-@dataclass(frozen=True)
-class Log:
-    """Labelled rows, in any order."""
-
-    times: np.ndarray  # (rows,) int64 microseconds
-    labels: np.ndarray  # (rows,) 0 or 1
-    order: np.ndarray  # (rows,) the rows' indices, oldest first
-
-    @classmethod
-    def of(cls, times: np.ndarray, labels: np.ndarray) -> Log:
-        return cls(times, labels, np.argsort(times, kind="stable"))
 
 
 @dataclass(frozen=True)
@@ -34,12 +20,11 @@ class Replayed:
     by_key: np.ndarray  # (keys, statistics) float32, as of the newest row
 
 
-def replay(log: Log, keys: np.ndarray, period: timedelta, delay: timedelta, most_keys: int = MOST_KEYS) -> Replayed:
+def replay(log: Log, keys: np.ndarray, most_keys: int = MOST_KEYS) -> Replayed:
     """Give the `STATISTICS` of each row's key, and of every key at the end. They are NaN for a key with no history.
 
-    The history is brought up to date once a `period`, counted back from the newest row, and then takes in the rows
-    that are older than `delay`. Past `most_keys`, those that have been idle longest are forgotten. Rows then see no key
-    that has been idle for as long, just as requests will not.
+    Past `most_keys`, those that have been idle longest are forgotten. Rows then see no key that has been idle for as
+    long, just as requests will not.
     """
     distinct, ids = np.unique(keys, return_inverse=True)
     longest_idle = np.iinfo(np.int64).max
@@ -47,16 +32,15 @@ def replay(log: Log, keys: np.ndarray, period: timedelta, delay: timedelta, most
         last_seen = np.full(len(distinct), log.times.min())
         np.maximum.at(last_seen, ids, log.times)
         longest_idle = np.partition(log.times.max() - last_seen, most_keys)[most_keys] - 1
-    period_us = period // timedelta(microseconds=1)
+    period_us = log.period // MICROSECOND
     day_us = max(period_us, DAY_US)
     by_row, by_key = _replay(
         times=log.times,
         labels=log.labels,
         order=log.order,
+        known=log.known,
         ids=ids,
         is_missing=distinct == MISSING,
-        period=period_us,
-        delay=delay // timedelta(microseconds=1),
         half_lives=np.array([period_us / 2, 2 * day_us, 14 * day_us], np.float64),
         longest_idle=longest_idle,
     )
@@ -69,10 +53,9 @@ def _replay(
     times: np.ndarray,
     labels: np.ndarray,
     order: np.ndarray,
+    known: np.ndarray,
     ids: np.ndarray,
     is_missing: np.ndarray,
-    period: int,
-    delay: int,
     half_lives: np.ndarray,
     longest_idle: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +66,7 @@ def _replay(
     last_positive = np.zeros(key_count, np.int64)
     rows = np.zeros((key_count, speeds))  # decayed up to the key's `last_seen`
     positives = np.zeros((key_count, speeds))
+    all_positives = np.zeros(speeds)  # of every key, decayed up to the newest row that is learnt
     by_row = np.full((len(times), len(STATISTICS)), np.nan, np.float32)
     by_key = np.full((key_count, len(STATISTICS)), np.nan, np.float32)
 
@@ -98,22 +82,22 @@ def _replay(
         statistics[4] = rows[key, -1] * np.exp2(-idle / half_lives[-1])
         for speed in range(speeds):
             decay = np.exp2(-idle / half_lives[speed])
-            scaled_positives = positives[key, speed] * decay / overall_rate
-            statistics[5 + speed] = (scaled_positives + PRIOR_ROWS) / (rows[key, speed] * decay + PRIOR_ROWS)
+            own_positives = positives[key, speed] * decay
+            expected_rows = own_positives / overall_rate
+            statistics[5 + speed] = (expected_rows + PRIOR_ROWS) / (rows[key, speed] * decay + PRIOR_ROWS)
+            statistics[8 + speed] = own_positives / all_positives[speed] if all_positives[speed] else 0
 
-    end = times[order[-1]]
     learnt = 0  # how many of the oldest rows the history holds
     learnt_positives = 0.0
-    now = 0  # the time of the newest of them
+    now = int(times[order[0]])  # the time of the newest of them
     for position in range(len(order) + 1):
         is_final = position == len(order)
-        known_until = end
-        if not is_final:
-            periods_back = (end - times[order[position]]) // period + 1
-            known_until = end - periods_back * period - delay
-        while learnt < len(order) and times[order[learnt]] <= known_until:
+        while learnt < (len(order) if is_final else known[position]):
             row = order[learnt]
             key = ids[row]
+            for speed in range(speeds):
+                decay = np.exp2((now - times[row]) / half_lives[speed])
+                all_positives[speed] = all_positives[speed] * decay + labels[row]
             now = int(times[row])
             if rows[key, 0] == 0:
                 first_seen[key] = now

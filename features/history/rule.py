@@ -7,14 +7,21 @@ from ..settings import RESERVED_PREFIX
 
 Key = tuple[str, ...]  # one categorical input, or a pair of them
 
-# What is known of a key: the days since its first row, its last row and its last positive; its rows; and its rate of
-# positives over that of all rows. Rows and rates count each row for less as it ages, at up to three speeds.
-STATISTICS = ("age", "idle", "since_positive", "recent_rows", "rows", "recent_rate", "medium_rate", "rate")
+MOST_KEYS = 1_000_000  # that are remembered of one id or pair
+
+# What is known of a key. Rows, rates and shares count each row for less as it ages, at up to three speeds.
+STATISTICS = (
+    *("age", "idle", "since_positive"),  # the days since its first row, its last row and its last positive
+    *("recent_rows", "rows"),
+    *("recent_rate", "medium_rate", "rate"),  # of positives, over the rate of all rows
+    *("recent_share", "medium_share", "share"),  # of all positives
+)
 PAIR_STATISTICS = ("since_positive", "rows", "rate")  # a pair has too few rows for more
 
 
 class HistoryRule(Section):
     tracked: tuple[Key, ...]  # not "keys", which would make Prefect take this for a mapping
+    related: tuple[str, str] | None = None  # the two inputs whose affinity is kept
     period: timedelta  # between two versions, and so the most by which the history lags behind a request
     delay: timedelta = timedelta(0)  # how old a row must be for its label to be known
 
@@ -22,9 +29,22 @@ class HistoryRule(Section):
         return ", ".join(" × ".join(key) for key in self.tracked)
 
     @property
+    def ids(self) -> tuple[str, ...]:
+        """The inputs that have a history of their own."""
+        return tuple(key[0] for key in self.tracked if len(key) == 1)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The names of the numeric fields that the history adds."""
-        return tuple(column for key in self.tracked for column in columns_of(key))
+        return tuple(self.inputs_by_column)
+
+    @property
+    def inputs_by_column(self) -> dict[str, Key]:
+        """The inputs that each of those fields is made from."""
+        inputs = {column: key for key in self.tracked for column in columns_of(key)}
+        if self.related:
+            inputs |= dict.fromkeys(affinity_columns(self.related), self.related)
+        return inputs
 
 
 def statistics_of(key: Key) -> tuple[str, ...]:
@@ -38,3 +58,8 @@ def places_of(key: Key) -> list[int]:
 
 def columns_of(key: Key) -> list[str]:
     return [f"{RESERVED_PREFIX}{statistic}({', '.join(key)})" for statistic in statistics_of(key)]
+
+
+def affinity_columns(pair: tuple[str, str]) -> list[str]:
+    first, second = pair
+    return [f"{RESERVED_PREFIX}affinity({first}, {second})", f"{RESERVED_PREFIX}affinity({second}, {first})"]

@@ -121,6 +121,11 @@ class Table(Fields):
         """The log that the label comes from, or None if the label is a column."""
         return self.label if isinstance(self.label, LabelLog) else None
 
+    @property
+    def time_to_mature(self) -> timedelta | None:
+        """How old a row must be for its label to be final, or None if it is so at once."""
+        return self.label_log.within if self.label_log else self.label_delay
+
     @model_validator(mode="after")
     def _has_inputs_apart_from_the_label(self) -> Self:
         if not self.names and not self.features:

@@ -10,11 +10,10 @@ from pathlib import Path
 from ...infra import progress
 from ...infra.registry import Registry, RunReport
 from ..pipelines import retrain_without_serving
-from ..project.schedule import Schedule
+from ..project.schedule import NIGHTLY, Schedule
 from ..project.settings import Project
 from ..steps.run import execute_run
 
-NIGHTLY = Schedule(cron="0 0 * * *")  # for a model that has no schedule
 INSTANT = timedelta(microseconds=1)
 
 

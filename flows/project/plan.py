@@ -18,7 +18,6 @@ def plan_of(project: Project, prefect_url: str | None = None) -> ServingPlan:
 
 def model_plan_of(project: Project, name: str) -> ModelPlan:
     model = project.settings.models[name]
-    training_delay = model.label_log.within if model.label_log else model.label_delay
     return ModelPlan(
         task=model.task,
         schedule=str(model.schedule) if model.schedule else None,
@@ -26,7 +25,7 @@ def model_plan_of(project: Project, name: str) -> ModelPlan:
         without_features=model.without_features,
         monitor=model.monitoring,
         now=project.settings.now,
-        label_delay=training_delay or timedelta(0),
+        label_delay=model.time_to_mature or timedelta(0),
         max_age=_max_age(model),
     )
 

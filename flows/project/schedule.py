@@ -92,3 +92,6 @@ class Schedule(Section):
 def _is_standard(zone: str) -> bool:
     """Say whether Prefect takes a zone. Python also opens other files among the system's, such as "localtime"."""
     return zone == "UTC" or zone in available_timezones() - {"localtime"}
+
+
+NIGHTLY = Schedule(cron="0 0 * * *")  # what is assumed of a model that has no schedule

@@ -57,8 +57,7 @@ class ModelSettings(Table):
     @property
     def monitoring(self) -> MonitorSettings:
         """The `monitor` section, with the label delay of training unless it has its own."""
-        training_delay = self.label_log.within if self.label_log else self.label_delay
-        return self.monitor.model_copy(update={"label_delay": self.monitor.label_delay or training_delay})
+        return self.monitor.model_copy(update={"label_delay": self.monitor.label_delay or self.time_to_mature})
 
     @property
     def table(self) -> Table:

@@ -35,6 +35,8 @@ from .spec import ModelSpec
 from .split import Parts
 from .warm_start import WarmStart
 
+HISTORY_BUCKETS = 8  # the effect of each figure of a history is smooth
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -122,13 +124,17 @@ def _plan_from_scratch(model: ModelSpec, task: Task, recipe: Recipe, rows: pl.La
     architecture = model.settings.model.resolve(task.architecture_defaults(model.settings.model, size))
     settings = model.settings.train.resolve(task.training_defaults(size))
 
-    encoder, buckets = _fit_encoder(rows, count, fields, architecture)
+    history = recipe.history.columns if recipe.history else ()
+    asked_buckets = dict.fromkeys(history, HISTORY_BUCKETS) | architecture.field_buckets
+    encoder, buckets = _fit_encoder(rows, count, fields, replace(architecture, field_buckets=asked_buckets))
     shape = Shape(
         architecture=architecture,
         fields=encoder.fields,
         buckets=buckets,
         table_sizes=encoder.table_sizes,
         labels=len(labels),
+        history=history,
+        ids_with_history=recipe.history.ids if recipe.history else (),
         code=take_snapshot(architecture.backbone, model.workspace.root),
     )
     return _Plan(encoder=encoder, shape=shape, settings=settings, labels=labels)

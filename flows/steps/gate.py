@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from ...features.encoding.frames import rows_of
-from ...features.history.rule import columns_of
 from ...features.sources.columns import TIME
 from ...features.sources.snapshot import count_rows, scan_snapshot
 from ...infra import progress
@@ -174,7 +173,7 @@ def _find_leak(bundle: Bundle, sample: pl.LazyFrame) -> str:
 
     def auc_without(name: str) -> float:
         history = bundle.manifest.recipe.history
-        columns = [column for key in history.tracked if name in key for column in columns_of(key)] if history else []
+        columns = [column for column, inputs in history.inputs_by_column.items() if name in inputs] if history else []
         shuffled = rows.with_columns(pl.col(name, *columns).shuffle(seed=0))
         return sum(auc or 0 for auc in label_aucs(score(bundle, [shuffled], len(rows))))
 

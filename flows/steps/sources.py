@@ -124,7 +124,7 @@ def _mature_until(model: ModelSpec, start: datetime | None) -> datetime | None:
     log = model.table.label_log
     now = model.project.settings.now
     fixed_present = now if isinstance(now, datetime) else None
-    delay = log.within if log else table.label_delay
+    delay = table.time_to_mature
     if not table.timestamp or not delay:
         return fixed_present
     known_until = newest_event(model, log, start) if log else newest_of(model.project, table.source, table.timestamp)

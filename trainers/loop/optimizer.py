@@ -12,7 +12,7 @@ from ..models.network import Network
 from ..models.shape import Shape
 from ..settings import ResolvedTraining
 from ..tables.id_tables import id_tables_in
-from ..tables.priors import Prior
+from ..tables.priors import STRONGEST, Prior
 from ..tasks.task import Task
 from . import workers
 from .adam import Adam
@@ -22,6 +22,7 @@ from .streams import SideBySide
 from .warm import EPOCH_ROWS, ID_COUNTS, OptimizerState, autodis_key, table_key
 
 MUON_RATE = 3.0  # times the learning rate
+HISTORY_L2 = 300.0  # times `l2`
 
 
 class PenalizedAutoDis(NamedTuple):
@@ -57,7 +58,7 @@ class Optimizer:
         self._tables = list(id_tables_in(network).values())
         shares = task.l2_shares(counts.ids)
         for tables in self._tables:
-            prior = Prior(list(shape.table_sizes.values()), settings.l2, device)
+            prior = Prior(list(shape.table_sizes.values()), _starting_l2(shape, settings), device)
             tables.start_training(rate=settings.table_learning_rate, prior=prior, shares=shares)
         self._autodis = _penalized_autodis(network, settings.numeric_l2, device)
         self._adapted = self._priors_to_adapt(task, network, settings) if settings.adapt_l2 and not earlier else {}
@@ -138,6 +139,16 @@ class Optimizer:
         if settings.numeric_l2:
             priors |= {names[autodis.own]: autodis.prior for autodis in self._autodis}
         return priors
+
+
+def _starting_l2(shape: Shape, settings: ResolvedTraining) -> list[float]:
+    """Give each table's L2. An id with a history starts with a strong one, and so learns only what that leaves open.
+
+    Its embedding also learns from the id's later rows. Left free, it would take the place of the history in training,
+    and then fail on tomorrow's ids.
+    """
+    strong = max(settings.l2, min(settings.l2 * HISTORY_L2, STRONGEST))
+    return [strong if name in shape.ids_with_history else settings.l2 for name in shape.table_sizes]
 
 
 def _penalized_autodis(network: Network, strength: float, device: torch.device) -> list[PenalizedAutoDis]:

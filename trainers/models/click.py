@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..tables.id_tables import IdTables
+from .history import HistoryTower
 from .inputs import Bag, look_up
 from .network import Network
 from .numeric import numeric_embedding
@@ -26,7 +27,10 @@ class ClickNetwork(Network):
         # A field's vector is its embedding, followed by its first-order weight if the backbone is wide.
         width = self.dim + 1 if self.backbone.wide else self.dim
         self.table = IdTables(torch.empty(shape.ids, width).normal_(0, TABLE_INIT_SCALE))
-        self.numeric = numeric_embedding(shape, dim=width) if shape.numeric else None
+        own_numeric = [name for name in shape.numeric if name not in shape.history]
+        self.numeric_fields = len(own_numeric)
+        self.numeric = numeric_embedding(shape, own_numeric, dim=width) if own_numeric else None
+        self.history = HistoryTower(shape) if shape.history else None
         self.bias = nn.Parameter(torch.zeros(1))
 
     def forward(self, numeric: Tensor, ids: Tensor, lists: tuple[Bag, ...] = ()) -> Tensor:
@@ -45,18 +49,20 @@ class ClickNetwork(Network):
 
     def dense(self, numeric: Tensor, keyed: Tensor) -> Tensor:
         """Compute all that follows the tables: (batch, numeric fields) and `embed_keys`' result -> (batch, 1)."""
-        fields = keyed if self.numeric is None else torch.cat([self.numeric(numeric), keyed], dim=1)
-        if not self.backbone.wide:
-            return self.backbone(fields).float() + self.bias
-        embeddings, first_order = fields.split([self.dim, 1], dim=2)
-        deep = self.backbone(embeddings.contiguous()).float()
-        wide = torch.add(self.bias, first_order.sum(1), alpha=self.wide_scale)
-        return deep + wide
+        own, history = numeric[:, : self.numeric_fields], numeric[:, self.numeric_fields :]
+        embeddings = keyed if self.numeric is None else torch.cat([self.numeric(own), keyed], dim=1)
+        logits = self.bias
+        if self.backbone.wide:
+            embeddings, first_order = embeddings.split([self.dim, 1], dim=2)
+            logits = torch.add(logits, first_order.sum(1), alpha=self.wide_scale)
+        if self.history:
+            logits = logits + self.history(history, embeddings)
+        return self.backbone(embeddings.contiguous()).float() + logits
 
 
 def _build_backbone(shape: Shape) -> nn.Module:
     settings = shape.architecture
-    fields = len(shape.fields)
+    fields = len(shape.fields) - len(shape.history)
     if shape.code:
         return UserBackbone(settings.backbone, shape.code, fields=fields, dim=settings.dim, options=settings.options)
     module = import_module(f".backbones.{settings.backbone}", __package__)

@@ -72,11 +72,11 @@ class Tabulated(nn.Module):
         return table.gather(0, rows.view(-1, 1).expand(-1, table.shape[1])).unflatten(0, (-1, fields))
 
 
-def numeric_embedding(shape: Shape, *, dim: int, init_scale: float = 0.01) -> nn.Module:
-    """Build the embedding that `model.numeric_embedding` names, for all numeric fields."""
+def numeric_embedding(shape: Shape, names: Sequence[str], *, dim: int, init_scale: float = 0.01) -> nn.Module:
+    """Build the embedding that `model.numeric_embedding` names, for some numeric fields."""
     settings = shape.architecture
-    fields = len(shape.numeric)
-    buckets = [shape.buckets[name] for name in shape.numeric]
+    fields = len(names)
+    buckets = [shape.buckets[name] for name in names]
     if settings.numeric_embedding == "norm":
         return Norm(fields, dim, init_scale)
     if settings.numeric_embedding not in ("autodis", "autodis_paper"):
@@ -85,7 +85,7 @@ def numeric_embedding(shape: Shape, *, dim: int, init_scale: float = 0.01) -> nn
         fields,
         dim,
         buckets=buckets,
-        temperature=[settings.field_temperature.get(name, settings.temperature) for name in shape.numeric],
+        temperature=[settings.field_temperature.get(name, settings.temperature) for name in names],
         aggregation=settings.aggregation,
         top_k=settings.top_k,
         paper=settings.numeric_embedding == "autodis_paper",

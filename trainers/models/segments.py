@@ -46,9 +46,9 @@ def _embed_numbers(shape: Shape) -> nn.Module:
     """Build a module from (batch, numeric fields) to (batch, at most MOST_NUMERIC_FIELDS, dim)."""
     dim = shape.architecture.dim
     if len(shape.numeric) <= MOST_NUMERIC_FIELDS:
-        return numeric_embedding(shape, dim=dim, init_scale=NUMERIC_INIT_SCALE)
+        return numeric_embedding(shape, shape.numeric, dim=dim, init_scale=NUMERIC_INIT_SCALE)
     return nn.Sequential(
-        numeric_embedding(shape, dim=MIXED_DIM, init_scale=NUMERIC_INIT_SCALE),
+        numeric_embedding(shape, shape.numeric, dim=MIXED_DIM, init_scale=NUMERIC_INIT_SCALE),
         nn.Flatten(),
         Linear(len(shape.numeric) * MIXED_DIM, MOST_NUMERIC_FIELDS * dim),
         nn.Unflatten(1, (MOST_NUMERIC_FIELDS, dim)),

@@ -14,6 +14,8 @@ class Shape:
     buckets: dict[str, int]  # of each numeric field
     table_sizes: dict[str, int]  # how many ids each table has, in the order in which the tables are stacked
     labels: int
+    history: tuple[str, ...] = ()  # the last numeric fields, which hold the history of ids
+    ids_with_history: tuple[str, ...] = ()  # categorical fields
     code: CodeSnapshot | None = None  # of the user's own backbone
 
     @property

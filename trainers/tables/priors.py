@@ -25,10 +25,11 @@ class Prior:
     Its tensors change in place, because a captured CUDA graph holds their addresses.
     """
 
-    def __init__(self, sizes: Sequence[int], strength: float, device: torch.device) -> None:
-        """`sizes` is the number of rows in each group."""
+    def __init__(self, sizes: Sequence[int], strength: float | Sequence[float], device: torch.device) -> None:
+        """`sizes` is the number of rows in each group. `strength` is one value to start from, or one per group."""
         self._sizes = list(sizes)
-        self.strengths = torch.full((sum(sizes),), float(strength), device=device)  # (rows,) λ
+        by_group = torch.tensor(strength, dtype=torch.float32).expand(len(sizes))
+        self.strengths = by_group.repeat_interleave(torch.tensor(sizes, dtype=torch.int64)).to(device)  # (rows,) λ
         self.information = torch.zeros_like(self.strengths)  # (rows,) h: Σ ‖gradient‖² since the last update
 
     def update(self, rows: Tensor) -> None:

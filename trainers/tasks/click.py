@@ -36,8 +36,7 @@ class Click(Task):
     def architecture_defaults(self, asked: Architecture, size: DataSize) -> dict[str, Any]:
         # The baselines and the paper's form of AutoDis have nothing to hold many buckets together.
         is_smooth = asked.numeric_embedding == "autodis" and asked.aggregation == "weighted_average"
-        smooth_buckets = 32 if size.has_history else 128  # a history adds many numbers, and each costs every bucket
-        buckets = smooth_buckets if is_smooth else 20
+        buckets = 128 if is_smooth else 20
         dim = 8 if size.has_history and size.is_small else 16
         return {"backbone": "deepfm", "dim": dim, "wide_scale": 0.3, "buckets": buckets, "min_count": 3}
 
