@@ -1,27 +1,35 @@
-"""A daily run that continues from the champion, beside a full retrain: the demo's click model, on simulated days."""
+"""Runs that continue from the champion, beside runs from scratch: backtests of the demo's click model, simulated."""
 
 import argparse
+import time
+from statistics import fmean
 
 from adloom.flows.demo.tour import write_project
 
-from .harness import adloom, print_table, scratch, trained
+from .harness import adloom, print_table, scratch
 
-WARM = "train.warm_start=true"
+WAYS = {"from scratch": "train.warm_start=false", "warm starts": "train.warm_start=true"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--impressions", type=int, default=1_000_000)
-    with scratch() as folder, scratch() as later:
-        write_project(folder, parser.parse_args().impressions)
-        last = sorted((folder / "data/impressions").iterdir())[-1]
-        held = last.rename(later / last.name)
-        adloom(folder, "run", "ctr", f"--set={WARM}")
-        held.rename(last)
-        runs = {"from scratch": [], "warm start": [WARM]}
-        results = {name: trained(folder, "train", *settings, model="ctr") for name, settings in runs.items()}
-    table = [[name, f"{result['seconds']:.1f}", f"{result['auc']:.4f}"] for name, result in results.items()]
-    print_table(["with one more day", "seconds, all steps", "holdout AUC"], table)
+    parser.add_argument("--impressions", type=int, default=500_000)
+    parser.add_argument("--days", type=int, default=6)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    table = []
+    with scratch() as folder:
+        write_project(folder, options.impressions)
+        for name, way in WAYS.items():
+            settings = [f"--set={setting}" for setting in (way, *options.set)]
+            started = time.perf_counter()
+            result = adloom(folder, "backtest", "ctr", f"--days={options.days}", *settings)
+            seconds = time.perf_counter() - started
+            aucs = [day["auc"] for day in result["days"]]
+            shipped = sum(run["outcome"] == "promoted" for run in result["runs"])
+            row = [f"{fmean(aucs):.4f}", f"{aucs[-1]:.4f}", f"{shipped} of {len(result['runs'])}", f"{seconds:.0f}"]
+            table.append([name, *row])
+    print_table(["", "next-day AUC", "on the last day", "runs shipped", "seconds for all"], table)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from .tasks import Task
 from .weights import save_network, save_tensors
 
 ID_SOURCES = "id-sources.npy"  # beside the newest rows: for each id, the one that its key had before
-NEWEST_RATE = 0.3  # times the learning rate
+CONTINUING_RATE = 0.3  # times the learning rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ def run_job(job: TrainingJob, output: Path, report: Callable[[Epoch], None]) -> 
     trainer = Trainer(
         job.task,
         job.shape,
-        job.settings,
+        _for_continuing(job.settings) if job.start else job.settings,
         open_shard(job.training),
         validation,
         start=_read_starting_point(job.start) if job.start else None,
@@ -80,11 +80,16 @@ def _learn_newest(job: TrainingJob, shard: Path, network: Network, trainer: Trai
     """Grow a finished network's tables by the new ids, and make one pass over the newest rows."""
     assert job.newest_shape
     start = grown(network, trainer.warm_state(), np.load(shard / ID_SOURCES))
-    # The dense layers have settled, and their optimizer starts anew, so the full rate would only shake them.
-    settings = replace(job.settings, optimizer="adam", learning_rate=job.settings.learning_rate * NEWEST_RATE)
+    settings = _for_continuing(job.settings)
     rows = open_shard(shard)
     last_pass = Trainer(job.task, job.newest_shape, settings, rows, rows[:0], start=start, device=trainer.device)
     return last_pass.one_epoch()
+
+
+def _for_continuing(settings: ResolvedTraining) -> ResolvedTraining:
+    """Make one gentle pass. The dense layers have settled, and their optimizer starts anew, so more shakes them."""
+    rate = settings.learning_rate * CONTINUING_RATE
+    return replace(settings, epochs=1, refit=False, optimizer="adam", learning_rate=rate)
 
 
 def write_starting_point(start: StartingPoint, folder: Path) -> None:

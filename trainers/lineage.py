@@ -1,5 +1,7 @@
 """Where a version came from. Its manifest keeps this."""
 
+from datetime import date
+
 from pydantic import BaseModel
 
 from .summary import Device
@@ -15,3 +17,4 @@ class Lineage(BaseModel, frozen=True):
     frozen_present: str | None = None  # the project's `now` in ISO 8601, if that was not the clock
     continues: int | None = None  # the version that it was warm-started from
     warm_runs: int = 0  # how many warm starts in a row led to this version
+    daily_digests: dict[date, int] = {}  # of the rows that a warm start from it would take as learnt

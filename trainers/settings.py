@@ -35,6 +35,7 @@ class DataSize:
     list_fields: int
     labels: int
     has_history: bool = False
+    is_split_by_time: bool = False
 
     @property
     def is_small(self) -> bool:
@@ -122,7 +123,7 @@ class Training:
     refit: bool | None = None  # whether to train again, with the validation rows, once the best epoch is known
     averaging: bool = True
     negative_rate: float = 1.0  # the share of rows without a click that an epoch keeps
-    warm_start: bool = False  # whether to continue from the champion, on the rows that it has not seen
+    warm_start: bool | None = None  # whether to continue from the champion, on the rows that it has not seen
     warm_runs: int = 7  # how many warm starts in a row may come before a run from scratch
     checkpoint_seconds: float = 60
     workers: int = 1
@@ -155,6 +156,7 @@ class ResolvedTraining(Training):
     optimizer: MatrixOptimizer = field()
     weight_decay: float = field()
     refit: bool = field()
+    warm_start: bool = False
 
 
 def is_import_path(backbone: str) -> bool:

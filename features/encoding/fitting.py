@@ -1,7 +1,8 @@
 """Fits the encoder, on training rows alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,24 @@ def add_new_keys(old: Encoder, rows: pl.LazyFrame, *, min_count: int, cap: int) 
     alias_tables = np.searchsorted(old.starts, old.alias_ids, "right") - 1
     alias_ids = old.alias_ids + (grown.starts - old.starts)[alias_tables]
     return replace(grown, alias_ids=alias_ids), np.concatenate(sources)
+
+
+def drop_absent_keys(old: Encoder, rows: pl.LazyFrame, inputs: Collection[str]) -> tuple[Encoder, np.ndarray]:
+    """Take away the ids of keys that none of the rows has, in the tables whose fields are all among `inputs`.
+
+    Returns the smaller encoder and, for each of its ids, the id that it had in the old one.
+    """
+    is_kept = old.hashes == MISSING  # the ids that keys share
+    for number, table in enumerate(table_names(old.fields)):
+        if all(field.name in inputs for field in old.fields if field.table == table):
+            is_kept[old.ids_in(number, hash_column(_count_keys(rows, old.fields, table)["key"]))] = True
+        else:
+            is_kept[old.starts[number] : old.starts[number + 1]] = True
+    table_hashes = [old.hashes[start:end][is_kept[start:end]] for start, end in pairwise(old.starts)]
+    new_ids = is_kept.cumsum() - 1
+    has_meaning = is_kept[old.alias_ids]
+    aliases = {"aliases": old.aliases[has_meaning], "alias_ids": new_ids[old.alias_ids[has_meaning]]}
+    return replace(old, **_index_arrays(table_hashes), **aliases), np.flatnonzero(is_kept)
 
 
 def _fit_scales(

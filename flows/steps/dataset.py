@@ -10,7 +10,7 @@ import polars as pl
 import safetensors.numpy
 
 from ...features.encoding.encoder import Encoder
-from ...features.encoding.fitting import add_new_keys, fit_encoder
+from ...features.encoding.fitting import add_new_keys, drop_absent_keys, fit_encoder
 from ...features.encoding.frames import examples_of
 from ...features.encoding.scales import SCALES, STAIRCASES, quantile
 from ...features.recipe import Recipe
@@ -68,7 +68,7 @@ def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = th
         start = None
         if parts.warm_start:
             start = folder / "start"
-            plan = _plan_to_continue(parts.warm_start, rows, start)
+            plan = _plan_to_continue(parts, parts.warm_start, start)
         else:
             plan = _plan_from_scratch(model, task, parts.recipe, rows)
         job = TrainingJob(
@@ -120,6 +120,7 @@ def _plan_from_scratch(model: ModelSpec, task: Task, recipe: Recipe, rows: pl.La
         list_fields=len(fields.lists),
         labels=len(labels),
         has_history=recipe.history is not None,
+        is_split_by_time=recipe.split.by == "time",
     )
     architecture = model.settings.model.resolve(task.architecture_defaults(model.settings.model, size))
     settings = model.settings.train.resolve(task.training_defaults(size))
@@ -154,18 +155,19 @@ def _fit_encoder(
     return encoder, dict(zip(fields.numeric, buckets, strict=True))
 
 
-def _plan_to_continue(warm_start: WarmStart, rows: pl.LazyFrame, start: Path) -> _Plan:
-    """Keep the champion's settings and labels, grow its tables by the new keys, and write its weights to `start`."""
+def _plan_to_continue(parts: Parts, warm_start: WarmStart, start: Path) -> _Plan:
+    """Keep the champion's settings and labels, renew its tables' keys, and write its weights to `start`."""
     manifest = warm_start.bundle.manifest
     architecture = manifest.shape.architecture
+    kept, kept_ids = drop_absent_keys(warm_start.bundle.encoder, parts.all_rows, parts.recipe.table.names)
     encoder, id_sources = add_new_keys(
-        warm_start.bundle.encoder, rows, min_count=architecture.min_count, cap=architecture.max_vocabulary
+        kept, scan_snapshot(parts.training), min_count=architecture.min_count, cap=architecture.max_vocabulary
     )
-    warm_start.write(id_sources, start)
+    warm_start.write(kept_ids[id_sources], start)
     return _Plan(
         encoder=encoder,
         shape=replace(manifest.shape, table_sizes=encoder.table_sizes),
-        settings=replace(manifest.training, refit=False),  # a refit would start afresh
+        settings=manifest.training,
         labels=manifest.labels,
     )
 

@@ -84,7 +84,7 @@ def _reach_verdict(
         weights=row_weights(holdout),
         slices=_slices(model, holdout),
         bundle_mb=sum(file.stat().st_size for file in served_files) / 1e6,
-        time_scoring=partial(_time_scoring, own.checked, sample),
+        time_scoring=partial(_time_scoring, own, sample),
         find_leak=partial(_find_leak, own.checked, sample),
     )
     return decide(evidence, model.settings.gate)

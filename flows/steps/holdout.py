@@ -44,8 +44,7 @@ def holdout_history(model: ModelSpec, scratch: Scratch, parts: Parts, number: in
         return holdout.select(rule.columns)
     if not model.table.timestamp:  # the gate then counts no row as one that the version has not seen
         return holdout.with_columns(pl.lit(None, pl.Float64).alias(name) for name in rule.columns).select(rule.columns)
-    rows = pl.concat(map(scan_snapshot, parts.snapshot.folders.values()), how="diagonal")
-    rows = rows.select(*(pl.col(column.target).alias(column.name) for column in inputs), TIME, LABEL)
+    rows = parts.all_rows.select(*(pl.col(column.target).alias(column.name) for column in inputs), TIME, LABEL)
     columns, _ = replay_history(rule, rows, scratch.fresh_folder(f"history-{number}"))
     positions = holdout.select(POSITION).collect().to_series()
     return columns.select(pl.all().gather(positions))

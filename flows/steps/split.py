@@ -26,7 +26,7 @@ from .scratch import Scratch
 from .spec import ModelSpec
 from .unseen import record_learnt_rows, unseen_rows
 from .validate import Snapshot
-from .warm_start import LEARNT, CannotContinue, WarmStart, plan_warm_start
+from .warm_start import LEARNT, CannotContinue, WarmStart, plan_warm_start, wants_warm_start
 
 RARE_SHARE = 0.1  # of the rows. A class that is more common is short only because all rows are.
 LARGEST_HOLDOUT = 0.3  # that is chosen for the sake of a rare class
@@ -52,6 +52,11 @@ class Parts:
     def derivation(self) -> Derivation:
         return self.recipe.derivation
 
+    @property
+    def all_rows(self) -> pl.LazyFrame:
+        """Every row of the snapshot, without features, and with those that a warm start leaves out."""
+        return pl.concat(map(scan_snapshot, self.snapshot.folders.values()), how="diagonal")
+
 
 def unseen_column(version: int) -> str:
     """Name the column that says whether a stored version has never learnt from a row."""
@@ -76,7 +81,7 @@ def split_and_join(model: ModelSpec, scratch: Scratch, snapshot: Snapshot, *, ma
                 notes.append(f"{is_repeated.sum():,} holdout rows are left out, as they are among the others too")
 
         warm_start = None
-        if may_warm_start and model.settings.train.warm_start:
+        if may_warm_start and wants_warm_start(model):
             try:
                 warm_start, row_parts = plan_warm_start(model, rows, row_parts, recipe)
                 notes.append(f"from version {warm_start.version.number}")

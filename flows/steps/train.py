@@ -26,6 +26,7 @@ from .backends import IN_PROCESS, Backend
 from .dataset import Dataset
 from .record import RunRecord
 from .retention import work_key
+from .row_digests import daily_digests
 from .scratch import Scratch
 from .spec import ModelSpec
 from .split import Parts
@@ -117,6 +118,7 @@ def _describe(summary: JobSummary) -> str:
 def _lineage(model: ModelSpec, record: RunRecord, bundle: Bundle, parts: Parts, fingerprint: str) -> Lineage:
     present = frozen_present(model.project, checking=model.name)
     warm_start = parts.warm_start
+    cut_off = parts.recipe.split.fitted_until if bundle.manifest.training.warm_start else None
     return Lineage(
         run=record.id,
         fingerprint=fingerprint,
@@ -127,4 +129,5 @@ def _lineage(model: ModelSpec, record: RunRecord, bundle: Bundle, parts: Parts, 
         frozen_present=present.isoformat() if present else None,
         continues=warm_start.version.number if warm_start else None,
         warm_runs=warm_start.runs if warm_start else 0,
+        daily_digests=daily_digests(model, parts.all_rows, cut_off) if cut_off else {},
     )

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from adloom.features.history.tables import History
 from adloom.trainers import job
 
 DAY = 2000  # rows
@@ -86,7 +87,7 @@ def test_the_shipped_version_knows_ids_that_only_its_holdout_has(folder, clicks,
 
 
 def test_weights_that_the_last_pass_has_ruined_are_not_shipped(folder, clicks, monkeypatch):
-    monkeypatch.setattr(job, "NEWEST_RATE", 3000)
+    monkeypatch.setattr(job, "CONTINUING_RATE", 3000)
     assert folder.model(clicks(6000), timestamp="t").ship().outcome == "rejected"
     assert not findings(folder)["shipped_weights"].passed
 
@@ -129,3 +130,11 @@ def test_evaluate_counts_the_rows_that_a_version_may_have_learnt(folder, clicks)
     folder.model(rows.head(2000), timestamp="t").train()
     folder.write("all.parquet", rows)
     assert folder.json("evaluate", "m", "all.parquet", "--version", "latest")["rows_in_training_period"] == 2000
+
+
+def test_the_time_to_score_includes_looking_up_the_history(folder, monkeypatch):
+    looked_up = []
+    add_to = History.add_to
+    monkeypatch.setattr(History, "add_to", lambda self, rows: looked_up.append(len(rows)) or add_to(self, rows))
+    hits_model(folder, fading_hits(6)).ship("gate.max_scoring_ms=1000")
+    assert 100 in looked_up

@@ -7,6 +7,9 @@ import safetensors.torch
 import torch
 
 from adloom.features.encoding.frames import rows_of
+from adloom.features.encoding.hashing import hash_keys
+from adloom.flows.steps import warm_start
+from adloom.trainers import settings as training_settings
 from adloom.trainers.checkpoints import Checkpoints
 
 
@@ -88,11 +91,15 @@ def split_result(folder):
     return next(step.result for step in folder.registry.runs("m", 1)[0].steps if step.title == "Split")
 
 
-def test_a_warm_start_learns_only_new_rows_and_new_keys_and_beats_the_champion(folder, clicks):
+def test_a_warm_start_learns_new_rows_and_new_keys_with_a_sample_of_the_old_and_beats_the_champion(
+    folder, clicks, monkeypatch
+):
+    monkeypatch.setattr(warm_start, "FEWEST_REPLAYED", 0)
+    monkeypatch.setattr(warm_start, "REPLAYED_PER_NEW_ROW", 1)
     assert warm(folder, clicks, 8000).ship().outcome == "promoted"
     report = warm(folder, clicks, 12_000).train()
     assert split_result(folder).startswith(
-        "3,240 training, 360 validation and 1,200 holdout"
+        "6,840 training, 360 validation and 1,200 holdout"
     ) and "from version 1" in split_result(folder)
     old, new = folder.load(version=1).bundle, folder.load().bundle
     assert new.encoder.vocabularies == (old.encoder.vocabularies[0] + 1, old.encoder.vocabularies[1])
@@ -135,3 +142,62 @@ def test_a_run_that_cannot_continue_trains_from_scratch_and_says_why(folder, cli
         assert words in split_result(folder)
     folder.promote(force=True), warm(folder, clicks, 12_000, warm_runs=1, epochs=1).train()
     assert "were warm starts" in split_result(folder)
+
+
+def days_of(clicks, first, last):
+    """1,000 rows a day. Each day has a category of its own, beside the lasting ones."""
+    index = pl.int_range(pl.len())
+    rows = clicks(10_000).with_columns(
+        t=pl.datetime(2026, 1, 1) + pl.duration(seconds=index * 86.4),
+        c=pl.when(index % 10 == 0).then(pl.format("day{}", index // 1000)).otherwise("c"),
+    )
+    return rows[first * 1000 : last * 1000]
+
+
+def continues(folder):
+    return folder.load().bundle.manifest.lineage.continues
+
+
+def test_keys_that_have_left_the_window_expire_and_the_others_keep_their_scores(folder, clicks, monkeypatch):
+    folder.model(days_of(clicks, 0, 6), timestamp="t", train={"epochs": 3, "warm_start": True}).ship()
+    folder.write("rows.parquet", days_of(clicks, 2, 8))
+    monkeypatch.setattr("adloom.trainers.loop.optimizer.Optimizer.step", lambda self: None)
+    folder.train()
+    old, new = folder.load(version=1).bundle.checked, folder.load().bundle
+    keys = hash_keys([f"day{day}" for day in range(8)])
+    assert continues(folder) == 1
+    assert list(new.encoder.unseen_keys("c", keys)) == [True] * 2 + [False] * 6
+    rows = days_of(clicks, 2, 4)[::5]
+    assert np.allclose(*(next(bundle.logits(rows_of(rows, bundle.fields))) for bundle in (old, new)), atol=1e-5)
+
+
+@pytest.mark.parametrize("mend", ["label", "input", "exclude"])
+def test_a_warm_start_does_not_keep_a_day_that_was_mended_or_left_out(folder, clicks, mend):
+    folder.model(days_of(clicks, 0, 6), timestamp="t", train={"epochs": 1, "warm_start": True}).ship()
+    rows = days_of(clicks, 0, 8)
+    if mend == "label":
+        rows[2500, "y"] = 1 - rows[2500, "y"]
+    if mend == "input":
+        rows[2500, "x"] = 0.123
+    folder.write("rows.parquet", rows)
+    folder.train(*(["source.exclude=[2026-01-03]"] if mend == "exclude" else []))
+    assert "from scratch, as the rows of 2026-01-03 have changed" in split_result(folder)
+
+
+def test_after_a_version_is_held_back_the_next_starts_afresh(folder, clicks):
+    train = {"epochs": 1, "warm_start": True}
+    folder.model(days_of(clicks, 0, 6), timestamp="t", train=train).ship()
+    assert folder.model(days_of(clicks, 0, 7), timestamp="t", train=train, gate={"min_auc": 1}).ship().version == 2
+    assert continues(folder) == 1
+    folder.model(days_of(clicks, 0, 8), timestamp="t", train=train).train()
+    assert "from scratch, as version 2 did not replace the champion" in split_result(folder)
+
+
+@pytest.mark.parametrize(
+    ("small_rows", "asked", "expected"), [(1000, {}, 1), (1000, {"warm_start": False}, None), (200_000, {}, None)]
+)
+def test_with_many_rows_a_run_continues_by_default(folder, clicks, monkeypatch, small_rows, asked, expected):
+    monkeypatch.setattr(training_settings, "SMALL_DATA_ROWS", small_rows)
+    folder.model(days_of(clicks, 0, 6), timestamp="t", train={"epochs": 3, **asked}).ship()
+    folder.write("rows.parquet", days_of(clicks, 0, 7))
+    assert folder.ship().outcome == "promoted" and continues(folder) == expected

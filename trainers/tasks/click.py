@@ -50,6 +50,7 @@ class Click(Task):
             "optimizer": "muon" if size.is_small else "adam",
             "weight_decay": 0.1 if size.is_small else 0.0,
             "refit": size.is_small,
+            "warm_start": size.is_split_by_time and not size.is_small,  # with few rows, it would save only seconds
         }
         if size.has_history:  # in backtests these were as accurate, in a fraction of the time
             defaults |= {"learning_rate": 3e-3, "optimizer": "adam", "weight_decay": 0.1, "refit": False}
