@@ -63,7 +63,7 @@ def main() -> None:
         print(name, {day: round(auc, 4) for day, auc in ours.items()})
         for run in result["runs"]:
             if run["outcome"] != "promoted":
-                print(f"{name}, {run['at'][:10]}, {run['outcome']}: {run['reasons'][0]}", flush=True)
+                print(f"{name}, {run['at'][:10]}, {run['outcome']}: {' '.join(run['reasons'])}", flush=True)
     print_table(["feed", "adloom", *PEERS, "lead over the best", "nights shipped"], table)
 
 

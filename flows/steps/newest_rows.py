@@ -37,6 +37,9 @@ def encode_newest_rows(
     limits = shape.architecture
     grown, id_sources = add_new_keys(encoder, all_rows, min_count=limits.min_count, cap=limits.max_vocabulary)
     is_new = is_new_id(torch.from_numpy(id_sources)).numpy()
+    for name in shape.ids_with_history:  # their history has those rows already, and a second pass would skew the rest
+        table = grown.table_numbers[name]
+        is_new[grown.starts[table] : grown.starts[table + 1]] = False
 
     encode_frame = partial(examples_of, grown, parts.recipe.network_fields, labels)
     validation = _with_any(is_new, mapper(encode_frame, read_snapshot(parts.validation)))

@@ -1,6 +1,7 @@
 """Each network against its paper's formula, written out as slow loops."""
 
 import math
+from dataclasses import replace
 from itertools import combinations
 from typing import get_args
 
@@ -152,6 +153,18 @@ def test_each_backbone_follows_its_formula(name):
         first_order = sum(vector[3:].sum() for vector in rows)
         expected = network.bias + backbone_formula(name, network.backbone, [vector[:3] for vector in rows], first_order)
         assert float(found[row]) == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_history_goes_through_a_tower_of_its_own_and_not_through_the_backbone():
+    shape = shape_of("deepfm", 3, hidden=(6,), buckets=[4, 4, 4], categorical=[5])
+    network = scrambled(ClickNetwork(replace(shape, history=shape.numeric[1:])))
+    numeric, ids = torch.rand(1, 3), torch.tensor([[2]])
+    own = [network.numeric(numeric[:, :1])[0, 0], network.table.weight[2]]
+    embeddings = [vector[:3] for vector in own]
+    backbone = backbone_formula("deepfm", network.backbone, embeddings, sum(vector[3] for vector in own))
+    figures = network.history.embedding(numeric[:, 1:])[0]
+    tower = through(network.history.layers, torch.cat([*figures[:, :-1], *embeddings])) + figures[:, -1].sum()
+    assert float(network(numeric, ids)) == pytest.approx(float(network.bias + backbone + tower), abs=1e-4)
 
 
 def test_the_written_out_gradient_of_the_pair_sum_is_autograds():

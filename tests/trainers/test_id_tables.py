@@ -110,3 +110,13 @@ def test_what_one_field_learns_of_a_key_reaches_the_fields_that_share_its_table(
     unseen = frame(["unseen"] * 20, [[key] for key in keys[:20]])
     (logits,) = predict_logits(trainer.best_network(), encoder.encode(rows_of(unseen, FIELDS)))
     assert roc_auc_score(labels[:20], logits[:, 0]) == 1
+
+
+def test_a_new_row_moves_no_further_than_its_l2_would_let_it():
+    tables = in_training(torch.zeros(2, 3), rate=0.1, l2=1000.0)
+    tables.optimizer.squares[1] = 4.0  # it has had steps before
+    tables.optimizer.temper_new_rows()
+    (0.5 * tables.lookup(torch.tensor([0, 1]))).sum().backward()
+    tables.step()
+    assert tables.weight[0].tolist() == pytest.approx([-0.5 / 1000] * 3, rel=1e-3)
+    assert tables.weight[1].tolist() == pytest.approx([-0.1 * 0.5 / (4 + 0.25) ** 0.5] * 3, rel=1e-3)

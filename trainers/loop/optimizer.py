@@ -72,6 +72,8 @@ class Optimizer:
         if earlier:
             for name, tensor in self._learnt().items():
                 tensor.copy_(earlier[name].nan_to_num(posinf=0))  # which thaws the ids that were frozen, as below
+            for tables in self._tables:
+                tables.optimizer.temper_new_rows()
         for tables in self._tables:
             # An id that training never met, such as "unseen", may be common among the validation rows. Adagrad's
             # first step grows with the occurrences in a batch, and nothing would follow to correct it. So freeze it.

@@ -42,6 +42,14 @@ class RowAdagrad:
         else:
             self._update_with_torch(occurrences)
 
+    def temper_new_rows(self) -> None:
+        """Keep the steps of rows that have had none to gradient / λ, which is as far as their L2 would let them go.
+
+        Adagrad's first step has the full size, however weak the gradient. In a single pass, nothing would undo it.
+        """
+        tempered = (self.rate * self.prior.strengths).square()
+        self.squares.copy_(torch.where(self.squares == 0, tempered, self.squares))
+
     def _update_with_torch(self, occurrences: Occurrences) -> None:
         """Do what the kernels do, in torch's own operations. This is their definition."""
         ids = occurrences.ids

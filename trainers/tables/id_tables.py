@@ -96,7 +96,7 @@ class IdTables(nn.Module):
     def grow(self, sources: Tensor, state: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         """Give the weight and the `state` of larger tables, in which id i starts as the old id `sources[i]`.
 
-        A new id inherits its source's row, but not its history of gradients, so it learns at the full rate.
+        A new id inherits its source's row, but not its history of gradients.
         """
         squares = state["squares"][sources].masked_fill(is_new_id(sources), 0)
         return self.weight.detach()[sources], {"squares": squares, "strengths": state["strengths"][sources]}
