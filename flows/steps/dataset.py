@@ -11,7 +11,6 @@ import safetensors.numpy
 
 from ...features.encoding.encoder import Encoder
 from ...features.encoding.fitting import add_new_keys, drop_absent_keys, fit_encoder
-from ...features.encoding.frames import examples_of
 from ...features.encoding.scales import SCALES, STAIRCASES, quantile
 from ...features.recipe import Recipe
 from ...features.rows import write_shard
@@ -29,6 +28,7 @@ from ...trainers.models.shape import Shape
 from ...trainers.settings import DataSize, ResolvedArchitecture, ResolvedTraining
 from ...trainers.tasks import Task, task_named
 from ...trainers.user_code.snapshot import take_snapshot
+from .history import training_examples
 from .newest_rows import encode_newest_rows
 from .scratch import Scratch
 from .spec import ModelSpec
@@ -80,7 +80,7 @@ def encode(model: ModelSpec, scratch: Scratch, parts: Parts, mapper: Mapper = th
             start=start,
         )
 
-        encode_frame = partial(examples_of, plan.encoder, fields, plan.labels)
+        encode_frame = partial(training_examples, parts.recipe, plan.encoder, plan.labels)
         training = read_snapshot(parts.training)
         if parts.recipe.history and not parts.warm_start:
             training = _weighted_by_age(training, rows)

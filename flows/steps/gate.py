@@ -63,9 +63,14 @@ def _reach_verdict(
                 reason = f"Version {version.number} cannot be scored on this data. {error}"
                 return Verdict("inconclusive", [reason], champion)
 
-    rows = {number: _rows_for(model, scratch, parts, number, bundle) for number, bundle in bundles.items()}
-    contenders = {number: _contender(parts, number, bundle.checked, rows[number]) for number, bundle in bundles.items()}
     own = bundles[challenger.number]
+    is_refresh = champion is not None and _is_refresh(own.manifest, bundles[champion].manifest)
+    rows = {}
+    for number, bundle in bundles.items():
+        # If a refresh is held back, the champion goes on with a history that ages. So that is what it is held to.
+        lag = _lag_behind(own.manifest, bundle.manifest) if is_refresh else timedelta(0)
+        rows[number] = _rows_for(model, scratch, parts, number, bundle, lag)
+    contenders = {number: _contender(parts, number, bundle.checked, rows[number]) for number, bundle in bundles.items()}
     shipped = None
     if own.manifest.checked_table_sizes is not None:
         shipped = _contender(parts, challenger.number, own.without_history(), rows[challenger.number])
@@ -78,7 +83,7 @@ def _reach_verdict(
         champion=contenders[champion] if champion else None,
         anchor=anchors[0] if anchors else None,
         shipped=shipped,
-        is_refresh=bool(champion) and _is_refresh(own.manifest, bundles[rivals[0].number].manifest),
+        is_refresh=is_refresh,
         newest=_newest_rows(model, holdout, challenger, rivals[0], bundles[champion].manifest) if champion else None,
         groups=group_numbers(holdout),
         weights=row_weights(holdout),
@@ -96,12 +101,21 @@ def _load(model: ModelSpec, parts: Parts, version: Version) -> Bundle:
     return bundle_of(model.workspace, version)
 
 
-def _rows_for(model: ModelSpec, scratch: Scratch, parts: Parts, number: int, bundle: Bundle) -> pl.LazyFrame:
+def _rows_for(
+    model: ModelSpec, scratch: Scratch, parts: Parts, number: int, bundle: Bundle, lag: timedelta
+) -> pl.LazyFrame:
     recipe = bundle.manifest.recipe
     rows = holdout_for(model, scratch, parts, number, recipe)
     if not recipe.history:
         return rows
-    return pl.concat([rows, holdout_history(model, scratch, parts, number, recipe)], how="horizontal")
+    return pl.concat([rows, holdout_history(model, scratch, parts, number, recipe, lag)], how="horizontal")
+
+
+def _lag_behind(challenger: Manifest, other: Manifest) -> timedelta:
+    """Say how much older the newest row is that another version has learnt."""
+    new_until = challenger.recipe.split.newest_learnt
+    old_until = other.recipe.split.newest_learnt
+    return max(new_until - old_until, timedelta(0)) if new_until and old_until else timedelta(0)
 
 
 def _is_refresh(challenger: Manifest, champion: Manifest) -> bool:

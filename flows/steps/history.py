@@ -1,5 +1,7 @@
 """Gives rows the history of their ids, each as a request at that row's time would have seen it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -7,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ...features.encoding.encoder import Encoder
+from ...features.encoding.frames import examples_of
 from ...features.encoding.hashing import hash_column
 from ...features.history.affinity import replay_affinity
 from ...features.history.choice import MOST_IDS, HashesOf, choose_rule
@@ -14,6 +18,8 @@ from ...features.history.log import Log
 from ...features.history.replay import replay
 from ...features.history.rule import HistoryRule, affinity_columns, columns_of, places_of
 from ...features.history.tables import HistoryTables, KeyTable, key_hashes
+from ...features.recipe import Recipe
+from ...features.rows import Examples, names_of
 from ...features.sources.columns import LABEL, TIME
 from ..project.schedule import NIGHTLY
 from .spec import ModelSpec
@@ -68,6 +74,26 @@ def with_history(rule: HistoryRule, rows: pl.LazyFrame, learnt_until: datetime, 
         _, tables = replay_history(rule, rows.filter(pl.col(TIME) <= learnt_until), folder)
     tables.save(file)
     return pl.concat([rows, columns], how="horizontal")
+
+
+def training_examples(recipe: Recipe, encoder: Encoder, labels: Sequence[str], frame: pl.DataFrame) -> Examples:
+    """Encode rows to train on. An id that had no history yet counts as unseen, as it did for a request at that time.
+
+    Otherwise its embedding, which also learns from its later rows, would hide what the network must know of new ids.
+    """
+    examples = examples_of(encoder, recipe.network_fields, labels, frame)
+    rule = recipe.history
+    if not rule:
+        return examples
+    numeric = names_of(encoder.fields, "numeric")
+    categorical = names_of(encoder.fields, "categorical")
+    ids = examples.rows.categorical.copy()
+    for name in rule.ids:
+        column = categorical.index(name)
+        missing_id = encoder.starts[encoder.table_numbers[name]]
+        age = examples.rows.numeric[:, numeric.index(columns_of((name,))[0])]
+        ids[np.isnan(age) & (ids[:, column] != missing_id), column] = missing_id + 1
+    return replace(examples, rows=replace(examples.rows, categorical=ids))
 
 
 def _log_of(rows: pl.LazyFrame, period: timedelta, delay: timedelta) -> Log:

@@ -1,6 +1,7 @@
 """The holdout as each version must see it: through its own derivation, inputs and views."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -34,10 +35,15 @@ def holdout_for(
     return with_features(model, scratch, rows, recipe.views, scratch.folder / f"features-{number}")
 
 
-def holdout_history(model: ModelSpec, scratch: Scratch, parts: Parts, number: int, recipe: Recipe) -> pl.LazyFrame:
-    """Give the holdout's columns of a version's history, each as a request at that row's time would have seen it."""
-    rule = recipe.history
-    assert rule
+def holdout_history(
+    model: ModelSpec, scratch: Scratch, parts: Parts, number: int, recipe: Recipe, lag: timedelta
+) -> pl.LazyFrame:
+    """Give the holdout's columns of a version's history, each as a request at that row's time would have seen it.
+
+    With a `lag`, the history is that much more out of date.
+    """
+    assert recipe.history
+    rule = recipe.history.model_copy(update={"delay": recipe.history.delay + lag})
     holdout = scan_snapshot(parts.holdout)
     inputs = in_snapshot(model, recipe.input_columns(parts.derivation))
     if rule == parts.recipe.history and all(column.derivation is None for column in inputs):

@@ -12,13 +12,13 @@ import torch
 
 from ...features.encoding.encoder import Encoder
 from ...features.encoding.fitting import add_new_keys
-from ...features.encoding.frames import examples_of
 from ...features.rows import Examples, write_shard
 from ...features.sources.snapshot import read_snapshot, scan_snapshot
 from ...infra.ray_tasks import Mapper
 from ...trainers.job import ID_SOURCES
 from ...trainers.models.shape import Shape
 from ...trainers.tables.id_tables import is_new_id
+from .history import training_examples
 from .split import Parts
 
 
@@ -41,7 +41,7 @@ def encode_newest_rows(
         table = grown.table_numbers[name]
         is_new[grown.starts[table] : grown.starts[table + 1]] = False
 
-    encode_frame = partial(examples_of, grown, parts.recipe.network_fields, labels)
+    encode_frame = partial(training_examples, parts.recipe, grown, labels)
     validation = _with_any(is_new, mapper(encode_frame, read_snapshot(parts.validation)))
     write_shard(chain(validation, mapper(encode_frame, read_snapshot(parts.holdout))), shard)
     np.save(shard / ID_SOURCES, id_sources)
