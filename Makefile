@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install .venv-peers/installed
-	for name in training segments scale warm_start gpu serving deriving features waiting commands starts gate freshness validation accuracy; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in training segments scale warm_start gpu serving deriving features waiting commands starts gate freshness scrambling history validation accuracy; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers

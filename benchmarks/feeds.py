@@ -9,6 +9,9 @@ import polars as pl
 
 from adloom.flows.demo.simulator import START, Market
 
+from .harness import public_data
+
+NAMES = ("churn", "deskdrop", "online_retail")
 WINDOW_DAYS = 20  # of rows that every model is given
 
 
@@ -24,6 +27,12 @@ class Feed:
         """Give the rows that the last nights before `end` need."""
         start = end - timedelta(days=nights + WINDOW_DAYS)
         return self.rows.filter(pl.col("at").is_between(start, end, closed="left"))
+
+
+def named(name: str) -> Feed:
+    if name == "churn":
+        return churn()
+    return {"deskdrop": deskdrop, "online_retail": online_retail}[name](public_data())
 
 
 def churn() -> Feed:

@@ -9,7 +9,7 @@ import polars as pl
 
 from . import feeds
 from .feeds import WINDOW_DAYS, Feed
-from .harness import adloom, peer, print_table, public_data, scratch, write_project
+from .harness import adloom, peer, print_table, scratch, write_project
 
 PEERS = ("Vowpal Wabbit", "CatBoost", "LightGBM on history")
 
@@ -31,7 +31,7 @@ def backtest(folder: Path, feed: Feed, rows: pl.DataFrame, nights: int, settings
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("feeds", nargs="*", default=["churn", "deskdrop", "online_retail"])
+    parser.add_argument("feeds", nargs="*", default=feeds.NAMES)
     parser.add_argument("--nights", type=int, default=14)
     parser.add_argument("--tuning", action="store_true", help="Use the earlier days, on which defaults are chosen.")
     parser.add_argument("--no-peers", action="store_true")
@@ -40,7 +40,7 @@ def main() -> None:
 
     table = []
     for name in options.feeds:
-        feed = feeds.churn() if name == "churn" else getattr(feeds, name)(public_data())
+        feed = feeds.named(name)
         rows = feed.until(feed.tuning_end if options.tuning else feed.end, options.nights)
         with scratch() as folder:
             result = backtest(folder, feed, rows, options.nights, options.set)

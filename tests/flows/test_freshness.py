@@ -7,7 +7,10 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from adloom.features.encoding.hashing import hash_column
 from adloom.features.history.tables import History
+from adloom.features.sources.columns import LABEL
+from adloom.flows.steps.history import training_examples
 from adloom.trainers import job
 
 DAY = 2000  # rows
@@ -138,3 +141,27 @@ def test_the_time_to_score_includes_looking_up_the_history(folder, monkeypatch):
     monkeypatch.setattr(History, "add_to", lambda self, rows: looked_up.append(len(rows)) or add_to(self, rows))
     hits_model(folder, fading_hits(6)).ship("gate.max_scoring_ms=1000")
     assert 100 in looked_up
+
+
+def test_against_a_refresh_the_champion_has_the_history_that_it_would_keep(new_folder):
+    rows = fading_hits(12)
+    gains = []
+    for change in ([], ["train.seed=1"]):
+        folder = hits_model(new_folder(), rows.head(10 * DAY))
+        folder.ship()
+        folder.write("rows.parquet", rows)
+        folder.ship(*change)
+        gains.append(folder.registry.runs("m", 1)[0].verdict.gain.value)
+    refresh, change = gains
+    assert refresh > 0.05 and abs(change) < 0.02
+
+
+def test_a_training_row_has_the_unseen_id_until_its_key_has_a_history(folder):
+    hits_model(folder, fading_hits(6)).train()
+    bundle = folder.load().bundle
+    recipe = bundle.manifest.recipe
+    history = {name: [None, 1.0, None] for name in recipe.history.columns}
+    frame = pl.DataFrame({"x": 0.0, "item": ["i1", "i1", None], LABEL: 1, **history})
+    ids = training_examples(recipe, bundle.encoder, ["score"], frame).rows.categorical[:, 0]
+    assert list(ids) == list(bundle.encoder.ids_in(0, hash_column(pl.Series(["never met", "i1", None]))))
+    assert len(set(ids)) == 3

@@ -101,6 +101,7 @@ CASES = {
     "the printed AutoDis": (network(numeric_embedding="autodis_paper"), {}),
     "top k": (network(aggregation="top_k_sum"), {}),
     "scaled vectors": (network(numeric_embedding="norm"), {}),
+    "a history": (replace(CLICKS, history=CLICKS.numeric[1:], ids_with_history=CLICKS.categorical[2:]), {}),
     "no numbers": (network(buckets=()), {}),
     "no categories": (network(categorical=()), {}),
     "clicks with a list": (network(lists=[LIST_KEYS]), {}),
