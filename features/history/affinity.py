@@ -90,12 +90,12 @@ def _replay(
     for position in range(len(order) + 1):
         is_final = position == len(order)
         while learnt < (len(order) if is_final else known[position]):
-            row = order[learnt]
+            row = int(order[learnt])
             if is_positive[row]:
                 _connect(first, second, firsts[row], seconds[row])
             learnt += 1
         if not is_final:
-            row = order[position]
+            row = int(order[position])
             by_row[row, 0], by_row[row, 1] = _affinity(first, second, firsts[row], seconds[row])
     return by_row
 

@@ -60,7 +60,8 @@ def replay_history(rule: HistoryRule, rows: pl.LazyFrame, folder: Path) -> tuple
         key_tables.append(KeyTable(replayed.keys, replayed.by_key[:, places_of(key)]))
     graph = None
     if rule.related:
-        affinities, graph = replay_affinity(log, *(hashes_of((name,)) for name in rule.related))
+        first, second = rule.related
+        affinities, graph = replay_affinity(log, hashes_of((first,)), hashes_of((second,)))
         keep(dict(zip(affinity_columns(rule.related), affinities.T, strict=True)))
     return pl.concat(columns, how="horizontal"), HistoryTables(key_tables, graph)
 
