@@ -131,7 +131,8 @@ def test_pause_holds_the_models_deployment_while_the_view_is_refreshed(up, until
     until(lambda: up.client.post("/v1/features/v", json={"keys": [1]}).json()["rows"] == [{"a": 6}], 200)
     up.folder.cli("pause")
     paused_at = up.folder.registry.events("m", 2)[1].at
-    assert all(run.started_at < paused_at + timedelta(seconds=5) for run in up.folder.registry.runs("m", 100))
+    started_since = [run for run in up.folder.registry.runs("m", 100) if run.started_at > paused_at]
+    assert len(started_since) <= 1  # one that Prefect had launched by then is recorded once its process has started
 
 
 def test_both_replicas_count_into_the_same_metrics(up, until):
